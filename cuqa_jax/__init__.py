@@ -1,0 +1,1 @@
+"""Keep a closed-book QA model current without making it forget."""

@@ -1,0 +1,1 @@
+"""Flags and printing for the cuqa command."""

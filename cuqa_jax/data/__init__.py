@@ -1,0 +1,1 @@
+"""From users' files to rows, and from text to packed token batches."""

@@ -1,0 +1,1 @@
+"""Ways to train: each is a loss, an optimiser and batches for the one loop."""

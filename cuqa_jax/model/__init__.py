@@ -1,0 +1,1 @@
+"""T5, its plug-ins, decoding and weight loading."""

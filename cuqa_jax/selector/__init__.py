@@ -1,0 +1,1 @@
+"""Decides which taught fact, if any, a question asks for."""

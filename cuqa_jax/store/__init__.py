@@ -1,0 +1,1 @@
+"""Immutable phases on disk, and the history that orders them."""

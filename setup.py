@@ -1,0 +1,42 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="cuqa_jax",
+    version="0.1.0",
+    description="Keep a closed-book QA model current without making it forget.",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["cuqa_jax", "cuqa_jax.*"]),
+    package_data={"": ["py.typed", "*.json", "*.jsonl", "*.txt", "*.tsv", "*.npz"]},
+    entry_points={"console_scripts": ["cuqa = cuqa_jax.cli.main:run"]},
+    install_requires=[
+        "absl-py>=2.1",
+        "filelock>=3.16",
+        "flax>=0.12.8",
+        "huggingface-hub>=1.0",
+        "jax>=0.10.2,<0.12.2",  # flax.nnx does not import with jax 0.12.2
+        "ml-collections>=1.0",
+        "numpy>=2.0",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12",
+        "protobuf",
+        "safetensors>=0.5",
+        "scann>=1.4.2; sys_platform == 'linux' and python_version < '3.14'",
+        "scipy>=1.13",
+        "sentencepiece>=0.2",
+        "tensorflow-datasets>=4.9.10",
+        "tokenizers>=0.22",
+        "tqdm>=4.66",
+        "transformers>=5.0",
+        "xxhash>=3.5",
+    ],
+    extras_require={
+        "test": ["hypothesis", "pytest"],
+        "lint": ["import-linter", "mypy", "ruff"],
+        "peers": ["peft", "torch"],
+    },
+)
