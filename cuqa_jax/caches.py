@@ -1,0 +1,20 @@
+"""The per-user cache of compiled programs and other data that can be made again."""
+
+import os
+from pathlib import Path
+
+
+def cache_root() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuqa_jax"
+    root = Path(os.environ.get("CUQA_CACHE") or default)
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root
+
+
+def keep_compiled_programs() -> None:
+    """Turns on JAX's disk cache, unless the caller has set one up."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_root() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

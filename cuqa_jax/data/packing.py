@@ -1,0 +1,98 @@
+"""Packs sequences side by side into a few fixed shapes, so that little is padding and little compiles."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+_OPEN_BINS = 4
+
+Bins = list[list[int]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Ragged:
+    """Sequences laid end to end: sequence i is `offsets[i]:offsets[i + 1]` of `ids`."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, sequences: Sequence[Sequence[int]]) -> "Ragged":
+        ids = np.array([token for sequence in sequences for token in sequence], np.int32)
+        return Ragged(ids, np.cumsum([0, *map(len, sequences)]))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+def bucket(size: int, sizes: Sequence[int]) -> int:
+    """The first of `sizes` that holds `size`, or else the last."""
+    return next((candidate for candidate in sizes if candidate >= size), sizes[-1])
+
+
+def pack(lengths: np.ndarray, widths: Sequence[int]) -> Bins:
+    """Groups items so that each group fits `widths`, roughly keeping their order.
+
+    Args:
+        lengths: [items, sides]. An item has one length for each side, such as its answer and its question.
+        widths: [sides], for one or two sides.
+    """
+    bins: Bins = []
+    open_bins: list[tuple[list[int], list[int]]] = []
+    for item, (first, last) in enumerate(lengths[:, [0, -1]].tolist()):
+        chosen = next((b for b in open_bins if first <= b[1][0] and last <= b[1][1]), None)
+        if chosen is None:
+            if len(open_bins) == _OPEN_BINS:
+                open_bins.remove(min(open_bins, key=lambda b: b[1][0]))
+            chosen = ([], [widths[0], widths[-1]])
+            open_bins.append(chosen)
+            bins.append(chosen[0])
+        members, room = chosen
+        members.append(item)
+        room[0] -= first
+        room[1] -= last
+    return bins
+
+
+def pack_batches(
+    lengths: np.ndarray, shapes: Sequence[Sequence[int]], tokens: Sequence[int]
+) -> Iterator[tuple[Bins, Sequence[int]]]:
+    """Yields batches of bins with their widths. Each item goes to the first of `shapes` that holds it.
+
+    A batch has one of the `tokens` counts on its first side; empty bins fill it up.
+    """
+    waiting = np.ones(len(lengths), bool)
+    for widths in shapes:
+        items = np.flatnonzero(waiting & (lengths <= widths).all(axis=1))
+        waiting[items] = False
+        bins = [items[members].tolist() for members in pack(lengths[items], widths)]
+        heights = [max(1, count // widths[0]) for count in tokens]
+        for start in range(0, len(bins), heights[-1]):
+            batch = bins[start : start + heights[-1]]
+            yield batch + [[] for _ in range(bucket(len(batch), heights) - len(batch))], widths
+    if waiting.any():
+        raise ValueError(f"Lengths {lengths[waiting][0]} exceed the largest shape, {shapes[-1]}.")
+
+
+def lay_out(bins: Bins, offsets: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each slot of a [bins, width] batch comes from.
+
+    Returns:
+        The flat position of each slot's token (0 for padding), and its item (-1 for padding).
+    """
+    positions = np.zeros((len(bins), width), np.int64)
+    items = np.full((len(bins), width), -1, np.int32)
+    for row, members in enumerate(bins):
+        used = 0
+        for item in members:
+            start, stop = offsets[item], offsets[item + 1]
+            slots = slice(used, used + stop - start)
+            positions[row, slots] = np.arange(start, stop)
+            items[row, slots] = item
+            used = slots.stop
+    return positions, items

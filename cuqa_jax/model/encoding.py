@@ -1,0 +1,49 @@
+"""Runs the frozen encoder once for each question, and keeps its states without padding."""
+
+import dataclasses
+import tempfile
+from collections.abc import Callable, Sequence
+
+import jax
+import numpy as np
+
+from cuqa_jax.caches import cache_root
+from cuqa_jax.data import packing
+from cuqa_jax.model.t5 import T5
+from cuqa_jax.rows import MAX_QUESTION_TOKENS
+
+MAX_STATE_BYTES_IN_MEMORY = 1 << 30
+
+_WIDTHS = ((64,), (MAX_QUESTION_TOKENS,))
+_BATCH_TOKENS = (64, 256, 1024)
+
+_encode = jax.jit(T5.encode)
+
+
+@dataclasses.dataclass(frozen=True)
+class Encoded(packing.Ragged):
+    """Questions with the encoder's last state for each token: [tokens, d_model]."""
+
+    states: np.ndarray
+
+
+def _allocate(tokens: int, width: int) -> np.ndarray:
+    if tokens * width * 4 <= MAX_STATE_BYTES_IN_MEMORY:
+        return np.empty((tokens, width), np.float32)
+    # Not in the system's temporary folder, which is often memory too.
+    with tempfile.TemporaryFile(dir=cache_root()) as spill:
+        return np.memmap(spill, np.float32, "w+", shape=(tokens, width))
+
+
+def encode(
+    model: T5, questions: Sequence[Sequence[int]], advance: Callable[[int], object] = lambda count: None
+) -> Encoded:
+    """Encodes token sequences, calling `advance` with the number finished by each batch."""
+    tokens = packing.Ragged.of(questions)
+    states = _allocate(len(tokens.ids), model.arch.d_model)
+    for bins, (width,) in packing.pack_batches(tokens.lengths[:, None], _WIDTHS, _BATCH_TOKENS):
+        positions, items = packing.lay_out(bins, tokens.offsets, width)
+        real = items >= 0
+        states[positions[real]] = np.asarray(_encode(model, tokens.ids[positions], items))[real]
+        advance(sum(map(len, bins)))
+    return Encoded(tokens.ids, tokens.offsets, states)

@@ -1,0 +1,126 @@
+"""T5's layers. Weights may be bfloat16; sums and the residual stream are always float32."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+
+from cuqa_jax.model.architecture import Architecture
+
+# Supplies the weight with a name and shape, as transformers has them: from a checkpoint, or at random.
+WeightSource = Callable[[str, tuple[int, ...]], jax.Array]
+# Takes a site's name, its input and its frozen output, and returns the output to use.
+Adapt = Callable[[str, jax.Array, jax.Array], jax.Array]
+
+MASKED = -1e9
+
+
+def unadapted(site: str, inputs: jax.Array, outputs: jax.Array) -> jax.Array:
+    return outputs
+
+
+def project(x: jax.Array, weight: jax.Array) -> jax.Array:
+    """[..., in] times [out, in], in the weight's precision."""
+    # Accelerators round float32 operands by default, which would break parity with the CPU.
+    precision = "highest" if weight.dtype == jnp.float32 else None
+    flat = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
+    product = jnp.einsum("ti,oi->to", flat, weight, precision=precision, preferred_element_type=jnp.float32)
+    return product.reshape(*x.shape[:-1], -1)
+
+
+class Linear(nnx.Module):
+    def __init__(self, source: WeightSource, name: str, inputs: int, outputs: int) -> None:
+        self.weight = nnx.Param(source(f"{name}.weight", (outputs, inputs)))
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return project(x, self.weight[...])
+
+
+class Norm(nnx.Module):
+    def __init__(self, arch: Architecture, source: WeightSource, name: str) -> None:
+        self.scale = nnx.Param(source(f"{name}.weight", (arch.d_model,)))
+        self.epsilon = arch.layer_norm_epsilon
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        return x * jax.lax.rsqrt(jnp.mean(x * x, axis=-1, keepdims=True) + self.epsilon) * self.scale[...]
+
+
+class KeyValues(NamedTuple):
+    """What attention reads: each [batch, heads, length, d_kv]."""
+
+    keys: jax.Array
+    values: jax.Array
+
+
+class Attention(nnx.Module):
+    def __init__(self, arch: Architecture, source: WeightSource, name: str) -> None:
+        self.q = Linear(source, f"{name}.q", arch.d_model, arch.d_attention)
+        self.k = Linear(source, f"{name}.k", arch.d_model, arch.d_attention)
+        self.v = Linear(source, f"{name}.v", arch.d_model, arch.d_attention)
+        self.o = Linear(source, f"{name}.o", arch.d_attention, arch.d_model)
+        self.heads = arch.num_heads
+
+    def _split(self, x: jax.Array) -> jax.Array:
+        return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+    def key_values(self, x: jax.Array, adapt: Adapt = unadapted) -> KeyValues:
+        return KeyValues(self._split(self.k(x)), self._split(adapt("v", x, self.v(x))))
+
+    def __call__(
+        self, x: jax.Array, context: KeyValues, bias: jax.Array, adapt: Adapt = unadapted
+    ) -> jax.Array:
+        """`x` is [batch, length, d_model]; `bias` holds positions and the mask."""
+        precision = "highest" if self.q.weight.dtype == jnp.float32 else None
+        einsum = functools.partial(jnp.einsum, precision=precision)
+        queries = self._split(adapt("q", x, self.q(x)))
+        weights = jax.nn.softmax(einsum("bhqd,bhkd->bhqk", queries, context.keys) + bias)
+        mixed = einsum("bhqk,bhkd->bhqd", weights, context.values)
+        return self.o(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1))
+
+
+class FeedForward(nnx.Module):
+    def __init__(self, arch: Architecture, source: WeightSource, name: str) -> None:
+        self.up = Linear(source, f"{name}.wi_0" if arch.gated else f"{name}.wi", arch.d_model, arch.d_ff)
+        self.linear = Linear(source, f"{name}.wi_1", arch.d_model, arch.d_ff) if arch.gated else None
+        self.down = Linear(source, f"{name}.wo", arch.d_ff, arch.d_model)
+
+    def __call__(self, x: jax.Array, adapt: Adapt = unadapted) -> jax.Array:
+        hidden = adapt("up", x, self.up(x))
+        if self.linear is None:
+            hidden = jax.nn.relu(hidden)
+        else:
+            hidden = jax.nn.gelu(hidden) * adapt("linear", x, self.linear(x))
+        return adapt("down", hidden, self.down(hidden))
+
+
+class PositionBias(nnx.Module):
+    """Depends on distances alone, so one table serves every sequence packed in a row."""
+
+    def __init__(self, arch: Architecture, source: WeightSource, stack: str) -> None:
+        name = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+        self.table = nnx.Param(source(name, (arch.relative_attention_num_buckets, arch.num_heads)))
+        self.max_distance = arch.relative_attention_max_distance
+        self.causal = stack == "decoder"
+
+    def __call__(self, length: int) -> jax.Array:
+        """[heads, length, length], with the future masked in the decoder."""
+        ahead = np.arange(length)[None, :] - np.arange(length)[:, None]
+        buckets = self.table.shape[0] // (1 if self.causal else 2)
+        distance = np.maximum(-ahead, 0) if self.causal else np.abs(ahead)
+        exact = buckets // 2
+        octaves = np.log(np.maximum(distance, exact).astype(np.float32) / exact)
+        far = exact + (octaves / np.float32(np.log(self.max_distance / exact)) * (buckets - exact))
+        index = np.where(distance < exact, distance, np.minimum(far.astype(int), buckets - 1))
+        if not self.causal:
+            index += buckets * (ahead > 0)
+        bias = self.table[...].astype(jnp.float32).T[:, index]
+        return jnp.where(ahead > 0, MASKED, bias) if self.causal else bias
+
+
+def segment_mask(queries: jax.Array, keys: jax.Array) -> jax.Array:
+    """A [batch, 1, queries, keys] bias that keeps each packed sequence to itself."""
+    return jnp.where(queries[:, None, :, None] == keys[:, None, None, :], 0.0, MASKED)
