@@ -60,7 +60,7 @@ def _parse(lines: Sequence[str], start: int, separator: str) -> Iterator[tuple[i
         try:
             for cells in reader:
                 end = first + reader.line_num
-                if end - start > 1 and _are_separate_rows(lines[start:end], separator, width):
+                if end - start > 1 and _swallows_rows(cells, lines[start:end], separator, width):
                     break
                 yield start + 1, cells
                 start = end
@@ -74,9 +74,9 @@ def _parse(lines: Sequence[str], start: int, separator: str) -> Iterator[tuple[i
         start += 1
 
 
-def _are_separate_rows(lines: Sequence[str], separator: str, width: int) -> bool:
+def _swallows_rows(cells: Sequence[str], lines: Sequence[str], separator: str, width: int) -> bool:
     """Whether one quoted cell has swallowed whole rows, rather than holding line breaks."""
-    if any(f"?{separator}" in line for line in lines[1:]):
+    if any(f"?{separator}" in cell.partition("\n")[2] for cell in cells):
         return True
     # In prose a space follows a comma; between cells it seldom does.
     counts = [line.count(separator) - line.count(f"{separator} ") for line in lines if line.strip()]

@@ -36,6 +36,8 @@ def parse_file(data: bytes, name: str, options: ReadOptions, need: Content) -> R
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise InputError("is an old or password-protected Office file. Save it as plain xlsx or CSV.")
 
+    if not data:
+        return Records()
     text = _decode(data, name, options.encoding).replace("\r\n", "\n").replace("\r", "\n")
     text = _CODE_FENCE.sub(r"\1\2", text)
     if not text.strip():
@@ -57,7 +59,9 @@ def _decode(data: bytes, name: str, encoding: str | None) -> str:
         except (LookupError, UnicodeError) as error:
             raise InputError(f"cannot be read with --encoding={encoding} ({error}).") from error
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    if data and not str(decoded.original_encoding).startswith("utf"):
+    if decoded.contains_replacement_characters:
+        raise InputError("is not text in a known encoding. Save it as UTF-8, or pass --encoding=NAME.")
+    if not str(decoded.original_encoding).startswith("utf"):
         logging.getLogger(__name__).warning(
             "%s is not UTF-8 and was read as %s. If that is wrong, pass --encoding=NAME.",
             name,

@@ -28,7 +28,7 @@ def read_json(text: str, options: ReadOptions) -> Records:
     try:
         values = list(_values(text, 0, len(text)))
     except json.JSONDecodeError as error:
-        if not text.lstrip().partition("\n")[0].rstrip().endswith(("[", "{", ",")):
+        if _is_one_value_a_line(text):
             return _read_line_by_line(text)
         near = text[max(error.pos - 30, 0) : error.pos + 30]
         raise InputError(
@@ -53,6 +53,13 @@ def _values(text: str, position: int, stop: int) -> Iterator[tuple[int, Any]]:
         counted = gap.end()
         value, position = _DECODER.raw_decode(text, counted)
         yield line, value
+
+
+def _is_one_value_a_line(text: str) -> bool:
+    lines = [line for line in map(str.strip, text.split("\n")) if line]
+    if lines[0].startswith("[{") or lines[0].endswith(("[", "{")):
+        return False
+    return 2 * sum(len(line) > 1 and line[0] in "{[" for line in lines) >= len(lines)
 
 
 def _read_line_by_line(text: str) -> Records:

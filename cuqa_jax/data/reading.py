@@ -108,6 +108,8 @@ def _read(source: Source, options: ReadOptions, check: Check | None, need: Conte
 def _open(source: Source, options: ReadOptions, need: Content) -> tuple[str, bytes | None, Records]:
     """The name, the bytes (if it is a file) and the records of a source."""
     if not isinstance(source, str | os.PathLike):
+        if hasattr(source, "itertuples"):  # a pandas data frame, which iterates over its column names
+            source = source.to_dict("records")  # type: ignore[union-attr]
         items = [source] if isinstance(source, Mapping | Row) else source
         return "<python>", None, from_items(enumerate(items, 1), "row")
     if isinstance(source, str) and is_tfds_name(source):

@@ -6,6 +6,7 @@ import json
 import numbers
 import re
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 from cuqa_jax.data.records import Unreadable
@@ -48,7 +49,7 @@ def unpack_quoted_list(value: Any) -> Any:
 
 
 def _list_items(text: str) -> list[str]:
-    parsers = {'"': json.loads, "'": ast.literal_eval}
+    parsers: dict[str, Callable[[str], str]] = {'"': json.loads, "'": ast.literal_eval}
     try:
         return [parsers.get(item[0], str)(item) for item in re.findall(_ITEM, text)]
     except (SyntaxError, ValueError):
