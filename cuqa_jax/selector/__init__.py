@@ -1,1 +1,1 @@
-"""Decides which taught fact, if any, a question asks for."""
+"""Finds the stored fact that a question asks for, or decides that there is none."""

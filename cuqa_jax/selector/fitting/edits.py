@@ -1,0 +1,210 @@
+"""Random changes to a question or a name: some keep its meaning, and some make a near-twin."""
+
+import collections
+import random
+import re
+import string
+
+import numpy as np
+
+from cuqa_jax.selector import lexicon, words
+
+_OPENINGS = (
+    "Can you tell me", "Do you know", "Tell me", "Please tell me", "I want to know", "I'd like to know",
+    "Remind me", "So", "Quick question:", "I wonder", "Any idea", "Could you tell me", "Hey,", "Question:",
+    "I need to know", "Do you happen to know", "Does anyone know",
+)  # fmt: skip
+_CLOSINGS = (
+    "please", "exactly", "again", "now", "currently", "today", "right now", "actually", "specifically",
+    "at present", "these days", "officially", "precisely", "in total", "anyway", "by the way", "as of now",
+)  # fmt: skip
+_FILLERS = (
+    "current", "specific", "exact", "actual", "particular", "official", "present", "main", "known", "overall",
+)  # fmt: skip
+_QUALIFIERS = (
+    "former", "previous", "second", "third", "first", "vice", "deputy", "assistant", "women's", "junior", "youth",
+    "next", "interim", "average", "minimum", "northern", "southern", "old", "backup", "second largest", "future",
+)  # fmt: skip
+_NAME_ENDINGS = (
+    "2", "II", "III", "Jr.", "Junior", "Pro", "Max", "Mini", "Plus", "State", "City", "United", "Park", "Island",
+    "Airport", "University", "County", "River", "Station", "Museum", "Foundation", "Returns", "B", "Bridge",
+)  # fmt: skip
+_NAME_BEGINNINGS = (
+    "New",
+    "North",
+    "South",
+    "West",
+    "East",
+    "Little",
+    "Upper",
+    "Lower",
+    "Old",
+    "Port",
+    "Greater",
+)
+_DESCRIPTIONS = (
+    "the film", "the book", "the song", "the company", "the city of", "the town of", "the band", "the album",
+    "the series", "the game", "the work", "the novel", "the show", "the village of", "the country", "the team",
+)  # fmt: skip
+_SUFFIXES = ("Inc.", "Corp", "Ltd", "Corporation", "Company", "(film)", "(band)", "(novel)", "(album)", "FC")
+_SMALL_WORDS = ("the", "of", "in", "is", "was", "did", "that", "a", "for", "to", "has", "on", "at", "does")
+_WORD = re.compile(r"[A-Za-z]{3,}")
+
+
+class Editor:
+    """Makes the changes. A method that finds nothing to change returns its argument."""
+
+    def __init__(self, rng: random.Random, names: list[str]) -> None:
+        self._rng, self._lexicon = rng, lexicon.shipped()
+        self._name_words = [word for name in names for word in name.split() if word.istitle()]
+        known = [self._lexicon.word(spelling) for spelling in self._lexicon.spellings[1:]]
+        self._ordinary = [w for w in known if w.content and not (w.name or w.number) and len(w.text) > 3]
+        self._vectors = self._lexicon.vectors[[word.codes.row for word in self._ordinary]]
+        self._neighbours: dict[str, list[str]] = {}
+        self._synonyms, self._contrasts = collections.defaultdict(list), collections.defaultdict(list)
+        synonyms, contrasts = lexicon.read_kinship()
+        for group in synonyms:
+            for word in group:
+                self._synonyms[words.stem(word)] += [other for other in group if other != word]
+        for choices in contrasts:
+            for choice in choices:
+                for word in choice:
+                    self._contrasts[words.stem(word)] += [w for c in choices if c != choice for w in c]
+
+    def ordinary_word(self) -> str:
+        return self._rng.choice(self._ordinary).text
+
+    def neighbours(self, text: str) -> list[str]:
+        """Words of another root with the nearest vectors: synonyms, but opposites and siblings too."""
+        if text not in self._neighbours:
+            word = self._lexicon.word(text)
+            nearest = np.argsort(-self._vectors @ self._lexicon.vectors[word.codes.row])[:8]
+            others = [self._ordinary[at] for at in nearest if word.codes.row]
+            self._neighbours[text] = [other.text for other in others if other.codes.root != word.codes.root]
+        return self._neighbours[text]
+
+    def _replace_word(self, text: str, choices: dict[str, list[str]]) -> str:
+        found = [word for word in _WORD.finditer(text) if choices.get(word[0])]
+        if not found:
+            return text
+        word = self._rng.choice(found)
+        return text[: word.start()] + self._rng.choice(choices[word[0]]) + text[word.end() :]
+
+    def _plain_words(self, text: str) -> list[str]:
+        return [word for word in _WORD.findall(text) if word.islower() and self._lexicon.word(word).content]
+
+    def synonym(self, text: str) -> str:
+        return self._replace_word(text, {w: self._synonyms[words.stem(w)] for w in self._plain_words(text)})
+
+    def contrast(self, text: str) -> str:
+        return self._replace_word(text, {w: self._contrasts[words.stem(w)] for w in self._plain_words(text)})
+
+    def neighbour(self, text: str) -> str:
+        return self._replace_word(text, {word: self.neighbours(word) for word in self._plain_words(text)})
+
+    def stranger(self, text: str) -> str:
+        return self._replace_word(text, {word: [self.ordinary_word()] for word in self._plain_words(text)})
+
+    def typo(self, text: str) -> str:
+        long = [word for word in self._plain_words(text) if len(word) > 4]
+        slips = {word: self.misspell(word) for word in long}
+        return self._replace_word(
+            text, {w: [s] for w, s in slips.items() if not self._lexicon.word(s).codes.row}
+        )
+
+    def misspell(self, word: str) -> str:
+        at, letter = self._rng.randrange(1, max(2, len(word))), self._rng.choice(string.ascii_lowercase)
+        head, tail = word[:at], word[at:]
+        return head + self._rng.choice([tail[1:], letter + tail, letter + tail[1:], tail[1::-1] + tail[2:]])
+
+    def chatty(self, text: str) -> str:
+        """Adds words that ask nothing."""
+        roll = self._rng.random()
+        if roll < 0.4:
+            return f"{self._rng.choice(_OPENINGS)} {text[0].lower()}{text[1:]}"
+        if roll < 0.7:
+            return f"{text.rstrip('?.')} {self._rng.choice(_CLOSINGS)}?"
+        return re.sub(
+            r"\b(the|What|Which|which) (?!is|was|do|did)(?=[a-z])",
+            rf"\1 {self._rng.choice(_FILLERS)} ",
+            text,
+            count=1,
+        )
+
+    def careless(self, text: str) -> str:
+        """Drops, adds, changes or moves small words, as hurried typing and translation do."""
+        parts = text.split()
+        small = [at for at, part in enumerate(parts) if part in words.FUNCTION_WORDS]
+        roll, at = self._rng.random(), self._rng.choice(small or [0])
+        if roll < 0.15:
+            return " ".join(part for part in parts if part not in words.FUNCTION_WORDS)
+        if roll < 0.25:
+            return text.replace("'s ", self._rng.choice(["s ", " "]))
+        if roll < 0.4 or not small:
+            parts.insert(self._rng.randint(1, len(parts)), self._rng.choice(_SMALL_WORDS))
+        elif roll < 0.6:
+            parts[at] = self._rng.choice(_SMALL_WORDS)
+        elif roll < 0.7:
+            parts.insert(self._rng.randint(1, len(parts)), parts.pop(at))
+        else:
+            del parts[at]
+        return " ".join(parts)
+
+    def cut_short(self, text: str) -> str:
+        """Drops the last word of a long question."""
+        parts = text.split()
+        return " ".join(parts[:-1]) if len(parts) > 6 and not any(map(str.isdigit, parts[-1])) else text
+
+    def terser(self, text: str) -> str:
+        """Drops one ordinary word, if enough remain and no alternative to it is known."""
+        plain = self._plain_words(text)
+        spare = {word: [""] for word in plain if len(plain) > 2 and not self._contrasts[words.stem(word)]}
+        return self._replace_word(text, spare)
+
+    def qualified(self, text: str) -> str:
+        """Narrows the question, or moves it to another time."""
+        if self._rng.random() < 0.5:
+            return re.sub(
+                r"(the|'s) (?!name)(?=[a-z])", rf"\1 {self._rng.choice(_QUALIFIERS)} ", text, count=1
+            )
+        year, name = self._rng.randint(1850, 2030), self._rng.choice(self._name_words)
+        endings = (f"in {year}", f"in {year}", f"as of {year}", f"before {year}", f"in {name}", f"for {name}")
+        return f"{text.rstrip('?.')} {self._rng.choice(endings)}?"
+
+    def same_name(self, name: str) -> str:
+        """Another way to write the same name."""
+        parts = name.split()
+        forms = [
+            f'"{name}"',
+            f"{self._rng.choice(_DESCRIPTIONS)} {name}",
+            f"{name} {self._rng.choice(_SUFFIXES)}",
+        ]
+        forms += [words.unaccented(name) if name.islower() else name, re.sub(r" \(.*\)", "", name)]
+        if parts[0].lower() == "the":
+            forms.append(" ".join(parts[1:]))
+        elif len(parts) == 2 and name.istitle():
+            forms.append(parts[0] + parts[1].lower())
+        elif len(parts) > 2 and name.istitle():
+            forms.append("".join(part[0] for part in parts))
+        return self._rng.choice(forms) or name
+
+    def similar_name(self, name: str) -> str:
+        """The name of something else that shares most of its words or letters."""
+        parts = name.split()
+        at = self._rng.choice([at for at, part in enumerate(parts) if not part.islower()] or [len(parts) - 1])
+        roll = self._rng.random()
+        if roll < 0.4:
+            parts[at] = self._rng.choice(self._name_words)
+        elif roll < 0.5:
+            parts[at] = self._rng.choice(self.neighbours(parts[at].lower()) or [self.ordinary_word()]).title()
+        elif roll < 0.65:
+            parts[at] = self.misspell(self.misspell(parts[at]))
+        elif roll < 0.75:
+            parts[at] = parts[at][: len(parts[at]) // 2 + 1] + self._rng.choice(self._name_words)[-4:].lower()
+        elif roll < 0.85:
+            parts.append(self._rng.choice(_NAME_ENDINGS))
+        elif roll < 0.92:
+            parts.insert(parts[0].lower() == "the", self._rng.choice(_NAME_BEGINNINGS))
+        else:
+            parts.insert(self._rng.choice([0, len(parts)]), self._rng.choice(self._name_words))
+        return " ".join(parts)

@@ -1,0 +1,114 @@
+"""Turns a question into the unit vector that the index searches."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy.sparse
+
+from cuqa_jax.config import SelectorSettings
+from cuqa_jax.errors import StoreError
+from cuqa_jax.selector import lexicon
+from cuqa_jax.selector.lexicon import Word
+from cuqa_jax.selector.wording import Wording
+
+if TYPE_CHECKING:
+    from cuqa_jax.model.backbone import Backbone
+    from cuqa_jax.model.encoding import Encoded
+
+VERSION = 1
+"""Changes whenever keys or saved memories of an earlier release can no longer be used."""
+
+SPELLING_WIDTH = 320
+_MEANING_WEIGHT = 0.6
+_QUESTIONS_PER_BATCH = 4096
+_FILE = "space.json"
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def _weight(word: Word, capital: bool) -> float:
+    """How much a word tells one fact from another: names most, the stock words of questions least."""
+    if not word.content:
+        return 0.3 if capital else 0.08
+    weight = (0.4 + 0.6 * word.traits[0]) * (1 - 0.6 * word.asked)
+    return max(weight, 0.85) if capital or word.name or word.number else weight
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def _signature(stem: str) -> bytes:
+    return hashlib.shake_128(stem.encode(errors="surrogatepass")).digest(SPELLING_WIDTH // 8)
+
+
+def word_keys(wordings: Sequence[Wording]) -> np.ndarray:
+    """Weighted sums of words: a random sign vector for each stem, beside the word's lexicon vector."""
+    distinct = {word.text: word for wording in wordings for word in wording.words}
+    columns = {text: column for column, text in enumerate(sorted(distinct))}
+    bits = np.frombuffer(b"".join(_signature(distinct[text].stem) for text in columns), np.uint8)
+    signs = np.unpackbits(bits).reshape(-1, SPELLING_WIDTH).astype(np.float32) * 2 - 1
+    meanings = lexicon.shipped().vectors[[distinct[text].codes.row for text in columns]]
+    table = np.hstack([signs / np.float32(SPELLING_WIDTH**0.5), _MEANING_WEIGHT * meanings])
+    weights = [_weight(*pair) for w in wordings for pair in zip(w.words, w.capitals, strict=True)]
+    used = [columns[word.text] for wording in wordings for word in wording.words]
+    starts = np.cumsum([0, *(len(wording.words) for wording in wordings)])
+    return _unit(scipy.sparse.csr_array((np.array(weights, np.float32), used, starts)) @ table)
+
+
+def _mean_states(encoded: "Encoded", start: int, stop: int) -> np.ndarray:
+    offsets = np.asarray(encoded.offsets[start : stop + 1])
+    sums = np.add.reduceat(encoded.states[offsets[0] : offsets[-1]], offsets[:-1] - offsets[0])
+    return _unit(np.nan_to_num(sums))
+
+
+@dataclasses.dataclass(frozen=True)
+class KeySpace:
+    """Makes keys of `width` numbers. A key depends on its question alone, never on the stored facts."""
+
+    method: str
+    width: int
+
+    @classmethod
+    def fit(cls, backbone: "Backbone", settings: SelectorSettings) -> "KeySpace":
+        if settings.method == "cosine":
+            return cls(settings.method, backbone.embedding.shape[1])
+        return cls.of_words()
+
+    @classmethod
+    def of_words(cls) -> "KeySpace":
+        """The default space, which is the same for every base model."""
+        return cls("verified", SPELLING_WIDTH + lexicon.shipped().vectors.shape[1])
+
+    @property
+    def needs_encoder(self) -> bool:
+        return self.method == "cosine"
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _FILE).write_text(json.dumps(dataclasses.asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path, backbone: "Backbone | None" = None) -> "KeySpace":
+        try:
+            return cls(**json.loads((folder / _FILE).read_text()))
+        except (OSError, ValueError, TypeError) as error:
+            raise StoreError(f"Cannot read the key space in {folder}: {error}") from error
+
+    def keys(self, questions: Sequence[str], encoded: "Encoded | None" = None) -> np.ndarray:
+        """Unit keys: [questions, width]. `encoded` is read only if the space `needs_encoder`."""
+        keys = np.empty((len(questions), self.width), np.float32)
+        for start in range(0, len(questions), _QUESTIONS_PER_BATCH):
+            stop = min(start + _QUESTIONS_PER_BATCH, len(questions))
+            if not self.needs_encoder:
+                keys[start:stop] = word_keys([Wording(q, lexicon.shipped()) for q in questions[start:stop]])
+            elif encoded is None:
+                raise ValueError("Mean-pooled keys need the encoder's states.")
+            else:
+                keys[start:stop] = _mean_states(encoded, start, stop)
+        return keys

@@ -1,0 +1,195 @@
+"""The stored questions of all phases, and the decision of which one a question repeats."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from cuqa_jax.config import SelectorSettings
+from cuqa_jax.errors import StoreError
+from cuqa_jax.rows import canonical
+from cuqa_jax.selector import lexicon, verifier
+from cuqa_jax.selector.index import open_index
+from cuqa_jax.selector.keys import KeySpace
+from cuqa_jax.selector.wording import Wording
+
+SUPERSEDING_PROBABILITY = 0.9
+
+_NEIGHBOURS = 16
+_NEIGHBOURS_TO_SUPERSEDE = 32
+_LEAST_COSINE = 0.3
+_COSINE_MARGIN = 0.35
+_QUESTIONS_PER_BATCH = 1024
+_DIGITS = 4  # Hides the last bits of a float, which vary with the shape of a batch.
+_BEST_INEXACT = 1 - 10**-_DIGITS
+
+
+@dataclasses.dataclass(frozen=True)
+class Candidate:
+    """A stored wording near a question. `cosine` is that of their keys."""
+
+    wording: int
+    score: float
+    cosine: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Match:
+    """The selector's decision.
+
+    Attributes:
+        wording: The stored wording that the question repeats, or None if the gate stays closed.
+        score: That of the best candidate: 1 for an exact match, else a probability (or the paper's cosine).
+        candidates: The nearest facts, best first, each by its best wording.
+    """
+
+    wording: int | None
+    score: float
+    candidates: tuple[Candidate, ...]
+
+
+def _fingerprint(form: str) -> int:
+    return xxhash.xxh3_64_intdigest(form.encode(errors="surrogatepass"))
+
+
+class Memory:
+    """Stored wordings with their keys. `facts` gives the number of each wording's fact."""
+
+    def __init__(
+        self,
+        space: KeySpace,
+        questions: Sequence[str],
+        keys: np.ndarray,
+        facts: np.ndarray,
+        settings: SelectorSettings,
+        fingerprints: np.ndarray,
+        folder: Path | None = None,
+    ) -> None:
+        if not len(questions) == len(keys) == len(facts) == len(fingerprints):
+            raise StoreError("The memory's questions, keys and facts differ in number.")
+        self._verified = space.method == "verified"
+        self._questions, self._facts, self._threshold = questions, np.asarray(facts), settings.threshold
+        self._keys = np.ascontiguousarray(keys, np.float32)
+        self._fingerprints = fingerprints
+        self._by_fingerprint = np.argsort(fingerprints, kind="stable")
+        self._sorted_fingerprints = fingerprints[self._by_fingerprint]
+        self._index = open_index(self._keys, settings.index, folder) if len(keys) else None
+        self._wording = functools.lru_cache(1 << 13)(lambda at: Wording(questions[at], lexicon.shipped()))
+
+    @classmethod
+    def build(
+        cls,
+        space: KeySpace,
+        questions: Sequence[str],
+        keys: np.ndarray,
+        facts: np.ndarray,
+        settings: SelectorSettings,
+    ) -> "Memory":
+        fingerprints = np.array([_fingerprint(canonical(question)) for question in questions], np.uint64)
+        return cls(space, questions, keys, facts, settings, fingerprints)
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(folder / "fingerprints.npy", self._fingerprints)
+        if self._index:
+            self._index.save(folder / "index")
+
+    @classmethod
+    def load(
+        cls,
+        folder: Path,
+        space: KeySpace,
+        questions: Sequence[str],
+        keys: np.ndarray,
+        facts: np.ndarray,
+        settings: SelectorSettings,
+    ) -> "Memory":
+        """Restores what `build` gave for the same arguments. Raises `StoreError` if `folder` is damaged."""
+        try:
+            fingerprints = np.load(folder / "fingerprints.npy")
+        except (OSError, ValueError, EOFError) as error:
+            raise StoreError(f"Cannot read the memory in {folder}: {error}") from error
+        return cls(space, questions, keys, facts, settings, fingerprints, folder / "index")
+
+    def exact(self, question: str) -> int | None:
+        """The wording that equals `question` but for letter case, spacing and final punctuation."""
+        form = canonical(question)
+        fingerprint = np.uint64(_fingerprint(form))
+        start = self._sorted_fingerprints.searchsorted(fingerprint)
+        stop = self._sorted_fingerprints.searchsorted(fingerprint, "right")
+        alike = self._by_fingerprint[start:stop].tolist()
+        return next((wording for wording in alike if canonical(self._questions[wording]) == form), None)
+
+    def match(self, questions: Sequence[str], keys: np.ndarray) -> list[Match]:
+        return [self._decide(found) for found in self._candidates(questions, keys, _NEIGHBOURS)]
+
+    def same_facts(self, questions: Sequence[str], keys: np.ndarray) -> list[list[tuple[int, float]]]:
+        """For each new question, the stored (wording, score) pairs that it supersedes, best first.
+
+        Each question must be a sure match for the other, so neither may be the more specific one.
+        The paper's cosine is never sure enough: with it, only exact matches supersede.
+        """
+        if not self._verified:
+            return [[] if (same := self.exact(q)) is None else [(same, 1.0)] for q in questions]
+        least = max(SUPERSEDING_PROBABILITY, min(self._threshold, 1.0))
+        found = list(self._candidates(questions, keys, _NEIGHBOURS_TO_SUPERSEDE))
+        sure = [(at, c) for at, candidates in enumerate(found) for c in candidates if c.score >= least]
+        reverse = [(self._wording(c.wording), Wording(questions[at], lexicon.shipped())) for at, c in sure]
+        same_facts: list[list[tuple[int, float]]] = [[] for _ in questions]
+        for (at, candidate), back in zip(sure, self._probabilities(reverse), strict=True):
+            score = 1.0 if candidate.score == 1 else min(candidate.score, back)
+            if score >= least:
+                same_facts[at].append((candidate.wording, score))
+        return [sorted(same, key=lambda pair: -pair[1]) for same in same_facts]
+
+    def _decide(self, candidates: list[Candidate]) -> Match:
+        by_fact: dict[int, Candidate] = {}
+        for candidate in candidates:
+            by_fact.setdefault(self._facts[candidate.wording], candidate)
+        if not candidates:
+            return Match(None, 0.0, ())
+        best = candidates[0]
+        opens = best.score >= min(self._threshold, 1.0)
+        return Match(best.wording if opens else None, best.score, tuple(by_fact.values()))
+
+    def _candidates(
+        self, questions: Sequence[str], keys: np.ndarray, count: int
+    ) -> Iterator[list[Candidate]]:
+        """Each question's scored neighbours, best first."""
+        for start in range(0, len(questions), _QUESTIONS_PER_BATCH):
+            batch = questions[start : start + _QUESTIONS_PER_BATCH]
+            batch_keys = np.ascontiguousarray(keys[start : start + len(batch)], np.float32)
+            nearby = self._neighbours(batch_keys, count)
+            scores = iter(self._scores(batch, nearby))
+            for question, key, cosines in zip(batch, batch_keys, nearby, strict=True):
+                found = {at: Candidate(at, next(scores), cosine) for at, cosine in cosines.items()}
+                if (same := self.exact(question)) is not None:
+                    found[same] = Candidate(same, 1.0, round(float(self._keys[same] @ key), _DIGITS))
+                yield sorted(found.values(), key=lambda c: (-c.score, -c.cosine, c.wording))
+
+    def _neighbours(self, keys: np.ndarray, count: int) -> list[dict[int, float]]:
+        """For each key, the cosines of the nearest wording and of others near enough to be worth scoring."""
+        if self._index is None:
+            return [{} for _ in keys]
+        numbers = self._index.search(keys, count)
+        cosines = np.einsum("qd,qkd->qk", keys, self._keys[numbers]).astype(float).round(_DIGITS)
+        best = cosines.max(1)
+        floors = np.minimum(best, np.maximum(best - _COSINE_MARGIN, _LEAST_COSINE))
+        return [
+            {wording: cosine for wording, cosine in zip(*row, strict=True) if cosine >= floor}
+            for *row, floor in zip(numbers.tolist(), cosines.tolist(), floors.tolist(), strict=True)
+        ]
+
+    def _scores(self, questions: Sequence[str], nearby: list[dict[int, float]]) -> list[float]:
+        if not self._verified:
+            return [min(cosine, _BEST_INEXACT) for cosines in nearby for cosine in cosines.values()]
+        asked = (Wording(question, lexicon.shipped()) for question in questions)
+        pairs = [(a, self._wording(at)) for a, cosines in zip(asked, nearby, strict=True) for at in cosines]
+        return self._probabilities(pairs)
+
+    @staticmethod
+    def _probabilities(pairs: list[tuple[Wording, Wording]]) -> list[float]:
+        return np.minimum(verifier.shipped().probabilities(pairs).round(_DIGITS), _BEST_INEXACT).tolist()

@@ -1,0 +1,84 @@
+"""A small network that gives the probability that a question asks what a stored one asks."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cuqa_jax.selector import assets, features, lexicon, twins
+from cuqa_jax.selector.features import Pair, Side
+
+FILE = assets.FOLDER / "verifier.npz"
+TWIN_PROBABILITY = 0.01
+
+Weights = Mapping[str, Any]
+
+
+def _dense(weights: Weights, name: str, inputs: Any) -> Any:
+    kernel = weights[f"{name}.kernel"]
+    outputs = inputs.reshape(-1, len(kernel)) @ kernel + weights[f"{name}.bias"]
+    return outputs.reshape(*inputs.shape[:-1], -1)
+
+
+def _summarise(xp: Any, weights: Weights, side: Side, own: Any, partner: Any) -> tuple[Any, Any]:
+    """One question's evidence against a match, and a unit vector for what it asks about its subject."""
+    present = side.present[..., None]
+    inputs = xp.concatenate([side.features, own, own * partner], axis=-1)
+    word = xp.maximum(_dense(weights, "word", inputs), 0) * present
+    edge = xp.zeros_like(word[:, :1])
+    before, after = xp.concatenate([edge, word[:, :-1]], axis=1), xp.concatenate([word[:, 1:], edge], axis=1)
+    phrase = _dense(weights, "phrase", xp.concatenate([before, word, after], axis=-1))
+    phrase = (word + xp.maximum(phrase, 0)) * present
+    share = (1 + xp.tanh(_dense(weights, "share", phrase))) * present
+    relation = _dense(weights, "relation", xp.maximum(_dense(weights, "bag", (share * own).sum(1)), 0))
+    relation = relation / xp.sqrt((relation**2).sum(-1, keepdims=True) + 1e-6)
+    return xp.concatenate([phrase.max(1), phrase.sum(1) / 8], axis=-1), relation
+
+
+def forward(xp: Any, weights: Weights, sides: Sequence[Side], vectors: Sequence[tuple[Any, Any]]) -> Any:
+    """The logit of each pair. `xp` is NumPy to answer, which compiles nothing, and `jax.numpy` to fit.
+
+    Args:
+        sides: The asked questions, then the stored ones.
+        vectors: For each side, the embeddings of its `rows` and of its `partners`.
+    """
+    (asked, asked_relation), (stored, stored_relation) = (
+        _summarise(xp, weights, side, *embedded) for side, embedded in zip(sides, vectors, strict=True)
+    )
+    agreement = (asked_relation * stored_relation).sum(-1, keepdims=True)
+    hidden = xp.maximum(_dense(weights, "pair", xp.concatenate([asked, stored, 4 * agreement], axis=-1)), 0)
+    return _dense(weights, "logit", hidden)[:, 0]
+
+
+class Verifier:
+    """The fitted network with the rules for near-twins."""
+
+    def __init__(self, path: Path = FILE) -> None:
+        self.lexicon = lexicon.shipped()
+        with np.load(path) as file:
+            self._weights = {name: file[name].astype(np.float32) for name in file.files}
+        self._embedding = self.lexicon.vectors @ self._weights["projection"]
+        self._embedding[: len(self._weights["learned"])] += self._weights["learned"]
+
+    def logits(self, pairs: Sequence[Pair]) -> np.ndarray:
+        logits = np.empty(len(pairs))
+        for batch in features.batches(pairs):
+            sides = features.compare([pairs[position] for position in batch], self.lexicon)
+            vectors = [(self._embedding[side.rows], self._embedding[side.partners]) for side in sides]
+            logits[batch] = forward(np, self._weights, sides, vectors)
+        return logits
+
+    def probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """For each (asked, stored) pair, the probability that the stored question's answer is wanted."""
+        probabilities = (1 + np.tanh(self.logits(pairs) / 2)) / 2
+        for position in np.flatnonzero(probabilities > TWIN_PROBABILITY):
+            if twins.are_twins(*pairs[position]):
+                probabilities[position] *= TWIN_PROBABILITY
+        return probabilities
+
+
+@functools.cache
+def shipped() -> Verifier:
+    return Verifier()
