@@ -10,7 +10,7 @@ from cuqa_jax.selector.wording import Wording
 
 Pair = tuple[Wording, Wording]
 
-FEATURES = len(TRAITS) + 21
+FEATURES = len(TRAITS) + 22
 _CELLS_PER_BATCH = 1 << 15  # pairs of words: small enough for a batch to stay in the CPU's cache
 
 
@@ -43,7 +43,7 @@ class _Padded:
         self.capitals = np.zeros_like(self.present)
         self.capitals[self.present] = [capital for wording in wordings for capital in wording.capitals]
         codes = np.array([(0,) * len(Codes._fields), *(word.codes for word in distinct.values())])
-        self.spelling, self.stem, self.root, self.row, self.kin, *self.letters = codes.T[:, grid]
+        self.spelling, self.stem, self.root, self.head, self.row, self.kin, *self.letters = codes.T[:, grid]
         traits = [(0.0,) * len(TRAITS), *(word.traits for word in distinct.values())]
         self.traits = np.array(traits, np.float32)[grid]
         self.content = np.array([False, *(word.content for word in distinct.values())])[grid]
@@ -56,6 +56,7 @@ class _Links(NamedTuple):
     spelling: np.ndarray
     stem: np.ndarray
     root: np.ndarray
+    head: np.ndarray
     kinship: np.ndarray
     meaning: np.ndarray
     letters: np.ndarray
@@ -74,6 +75,7 @@ def _link(a: _Padded, b: _Padded, lexicon: Lexicon) -> _Links:
         equal(a.spelling, b.spelling),
         equal(a.stem, b.stem),
         equal(a.root, b.root),
+        equal(a.head, b.head),
         lexicon.kinship[a.kin[:, :, None], b.kin[:, None, :]],
         lexicon.vectors[a.row] @ lexicon.vectors[b.row].swapaxes(1, 2),
         shared / np.maximum(size_a[:, :, None] + size_b[:, None, :], 1) * 2,
@@ -110,6 +112,7 @@ def _describe(own: _Padded, other: _Padded, links: _Links) -> Side:
         matched,
         own.contracted & loose,
         (links.root & leftover).any(2) & loose,
+        (links.head & leftover).any(2) & loose,
         (kinship & SYNONYM) > 0,
         (kinship & CONTRAST) > 0,
         ((links.kinship & SYNONYM) > 0).any(2) & loose,

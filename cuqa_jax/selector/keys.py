@@ -4,16 +4,15 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import scipy.sparse
 
 from cuqa_jax.config import SelectorSettings
 from cuqa_jax.errors import StoreError
-from cuqa_jax.selector import lexicon
+from cuqa_jax.selector import assets, lexicon
 from cuqa_jax.selector.lexicon import Word
 from cuqa_jax.selector.wording import Wording
 
@@ -21,12 +20,14 @@ if TYPE_CHECKING:
     from cuqa_jax.model.backbone import Backbone
     from cuqa_jax.model.encoding import Encoded
 
-VERSION = 1
+VERSION = 2
 """Changes whenever keys or saved memories of an earlier release can no longer be used."""
 
 SPELLING_WIDTH = 320
-_MEANING_WEIGHT = 0.6
-_QUESTIONS_PER_BATCH = 4096
+TOPIC_WIDTH = 64
+TOPICS_FILE = assets.FOLDER / "topics.npz"
+_TOPIC_WEIGHT = 0.55
+_QUESTIONS_PER_BATCH = 128
 _FILE = "space.json"
 
 
@@ -34,7 +35,7 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def _weight(word: Word, capital: bool) -> float:
+def _spelling_weight(word: Word, capital: bool) -> float:
     """How much a word tells one fact from another: names most, the stock words of questions least."""
     if not word.content:
         return 0.3 if capital else 0.08
@@ -47,18 +48,48 @@ def _signature(stem: str) -> bytes:
     return hashlib.shake_128(stem.encode(errors="surrogatepass")).digest(SPELLING_WIDTH // 8)
 
 
+def topic_weight(word: Word, capital: bool) -> float:
+    return 0.0 if capital or word.name or word.number else 1.0
+
+
+@functools.cache
+def _topics() -> np.ndarray:
+    """A vector for each lexicon row, fitted so that the sums agree for questions that ask the same thing."""
+    topics = lexicon.shipped().vectors[:, :TOPIC_WIDTH].copy()
+    with np.load(TOPICS_FILE) as file:
+        learned = file["learned"]
+    topics[: len(learned)] += learned
+    return topics
+
+
+def _sums(
+    wordings: Sequence[Wording],
+    weight: Callable[[Word, bool], float],
+    vectors: Callable[[list[Word]], np.ndarray],
+) -> np.ndarray:
+    """The unit weighted sum of each question's word vectors."""
+    used = [word for wording in wordings for word in wording.words]
+    weights = np.array(
+        [*map(weight, used, (c for wording in wordings for c in wording.capitals))], np.float32
+    )
+    starts = np.cumsum([0, *(len(wording.words) for wording in wordings[:-1])])
+    return _unit(np.add.reduceat(vectors(used) * weights[:, None], starts))
+
+
+def _signs(words: list[Word]) -> np.ndarray:
+    bits = np.frombuffer(b"".join([_signature(word.stem) for word in words]), np.uint8)
+    return (np.unpackbits(bits).view(np.int8) * 2 - 1).reshape(-1, SPELLING_WIDTH)
+
+
+def spelling_keys(wordings: Sequence[Wording]) -> np.ndarray:
+    """Each stem has a random sign vector, so the cosine of two keys estimates their weighted shared words."""
+    return _sums(wordings, _spelling_weight, _signs)
+
+
 def word_keys(wordings: Sequence[Wording]) -> np.ndarray:
-    """Weighted sums of words: a random sign vector for each stem, beside the word's lexicon vector."""
-    distinct = {word.text: word for wording in wordings for word in wording.words}
-    columns = {text: column for column, text in enumerate(sorted(distinct))}
-    bits = np.frombuffer(b"".join(_signature(distinct[text].stem) for text in columns), np.uint8)
-    signs = np.unpackbits(bits).reshape(-1, SPELLING_WIDTH).astype(np.float32) * 2 - 1
-    meanings = lexicon.shipped().vectors[[distinct[text].codes.row for text in columns]]
-    table = np.hstack([signs / np.float32(SPELLING_WIDTH**0.5), _MEANING_WEIGHT * meanings])
-    weights = [_weight(*pair) for w in wordings for pair in zip(w.words, w.capitals, strict=True)]
-    used = [columns[word.text] for wording in wordings for word in wording.words]
-    starts = np.cumsum([0, *(len(wording.words) for wording in wordings)])
-    return _unit(scipy.sparse.csr_array((np.array(weights, np.float32), used, starts)) @ table)
+    """Spelling finds the subject. The topic ranks what is asked about it, where a subject has many facts."""
+    topics = _sums(wordings, topic_weight, lambda words: _topics()[[word.codes.row for word in words]])
+    return _unit(np.hstack([spelling_keys(wordings), _TOPIC_WEIGHT * topics]))
 
 
 def _mean_states(encoded: "Encoded", start: int, stop: int) -> np.ndarray:
@@ -83,7 +114,7 @@ class KeySpace:
     @classmethod
     def of_words(cls) -> "KeySpace":
         """The default space, which is the same for every base model."""
-        return cls("verified", SPELLING_WIDTH + lexicon.shipped().vectors.shape[1])
+        return cls("verified", SPELLING_WIDTH + TOPIC_WIDTH)
 
     @property
     def needs_encoder(self) -> bool:

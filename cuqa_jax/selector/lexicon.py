@@ -19,6 +19,7 @@ TRAITS = (
     "function",
     "asking",
     "negation",
+    "light",
     "digits",
     "year",
     "numeral",
@@ -33,6 +34,7 @@ class Codes(NamedTuple):
     spelling: int
     stem: int
     root: int
+    head: int
     row: int
     kin: int
     letters_low: int
@@ -114,14 +116,18 @@ class Lexicon:
         self._kin, self.kinship = _kinship()
         self.word = functools.lru_cache(maxsize=1 << 16)(self._word)
 
+    def kin(self, a: Word, b: Word) -> int:
+        """The `SYNONYM` and `CONTRAST` bits of two words."""
+        return int(self.kinship[a.codes.kin, b.codes.kin])
+
     def _row(self, word: str) -> int:
         """The row of the word or, failing that, of the word that it inflects."""
         if word in self._rows:
             return self._rows[word]
         for suffix, ending in (("s", ""), ("ies", "y"), ("ed", ""), ("ed", "e"), ("ing", ""), ("ing", "e")):
-            if word.endswith(suffix) and len(word) > len(suffix) + 3:
-                if row := self._rows.get(word.removesuffix(suffix) + ending):
-                    return row
+            inflected = word.endswith(suffix) and len(word) > len(suffix) + 3
+            if inflected and (row := self._rows.get(word.removesuffix(suffix) + ending)):
+                return row
         return 0
 
     def _word(self, text: str) -> Word:
@@ -132,8 +138,8 @@ class Lexicon:
         name = not digits and (row == 0 or proper > 0.8)
         stem = words.stem(plain)
         kin = self._kin.get(stem, 0)
-        if name and not kin and not stem.isdigit():
-            stem = words.without_plural(plain)  # "Browne" is not a form of "Brown".
+        if name and not kin:
+            stem = words.name_stem(plain)
         function, asking = text in words.FUNCTION_WORDS, text in words.ASKING_WORDS
         traits = (
             float(self._rarity[row]),
@@ -142,6 +148,7 @@ class Lexicon:
             function,
             asking,
             text in words.NEGATIONS,
+            text in words.LIGHT_WORDS,
             digits,
             len(plain) == 4 and plain.isdigit() and plain[0] in "12",
             stem.isdigit() and not digits,
@@ -149,7 +156,8 @@ class Lexicon:
             min(len(plain), 12) / 12,
         )
         root = stem if digits else stem[:5]
-        codes = Codes(_hash(plain), _hash(stem), _hash(root), row, kin, *_letter_pairs(plain))
+        hashes = _hash(plain), _hash(stem), _hash(root), _hash(root if digits else root[:3])
+        codes = Codes(*hashes, row, kin, *_letter_pairs(plain))
         content, number = not (function or asking), digits or stem.isdigit()
         return Word(text, plain, stem, name, content, number, float(self._asked[row]), codes, traits)
 

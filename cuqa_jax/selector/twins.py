@@ -1,65 +1,103 @@
 """Differences that make two questions distinct however alike the rest is.
 
-The verifier weighs evidence, and much agreement can outweigh one small word. These rules cannot be outweighed.
+The verifier weighs evidence, and much agreement can outweigh one small word. It cannot outweigh these rules.
 """
 
-from cuqa_jax.selector.lexicon import Word
+import itertools
+from collections.abc import Sequence
+
+from cuqa_jax.selector.lexicon import CONTRAST, SYNONYM, Lexicon, Word
 from cuqa_jax.selector.wording import Wording
-from cuqa_jax.selector.words import NEGATIONS
+from cuqa_jax.selector.words import ASKING_WORDS, NEGATIONS
+
+_TELLING_SYMBOLS = frozenset("+#<>={}~^\\|*/-")
+_SYMMETRIC = frozenset(["and", "or", "versus", "v", "with", "against", "is", "was", "are", "were"])
+
+
+def _shared_start(a: Sequence[str], b: Sequence[str]) -> int:
+    return next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def _one_edit_apart(a: str, b: str) -> bool:
     """Whether one letter added, dropped, changed or swapped with the next turns `a` into `b`."""
     if abs(len(a) - len(b)) > 1 or a == b:
         return False
-    start = next((at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    start = _shared_start(a, b)
     a, b = a[start:], b[start:]
     return a[1:] in (b[1:], b) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
 
 
-def _leftovers(own: Wording, other: Wording) -> list[int]:
-    """Positions of the words that `other` does not spell, apart or joined."""
-    joined = {position for run, _ in own.contracted_in(other) for position in run}
-    joined.update(position for _, position in other.contracted_in(own))
-    spelled = {word.text for word in other.words}
-    return [at for at, word in enumerate(own.words) if word.text not in spelled and at not in joined]
-
-
-def _is_name(wording: Wording, at: int) -> bool:
-    word = wording.words[at]
-    return wording.capitals[at] or word.name or (len(word.plain) == 1 and word.content)
-
-
-def _following(wording: Wording, at: int) -> list[str]:
-    return [word.text for word in wording.words[at + 1 : at + 2]]
+def _leftovers(a: Wording, b: Wording) -> list[list[int]]:
+    """For each question, the positions of the words that the other does not spell, apart or joined."""
+    runs = a.contracted_in(b), b.contracted_in(a)
+    leftovers = []
+    for own, other, long, short in ((a, b, *runs), (b, a, *runs[::-1])):
+        joined = {at for run, _ in long for at in run}.union(at for _, at in short)
+        spelled = {word.text for word in other.words}
+        leftovers.append([at for at, w in enumerate(own.words) if w.text not in spelled and at not in joined])
+    return leftovers
 
 
 def _names_differ(a: Wording, at: int, b: Wording, other_at: int) -> bool:
     left, right = a.words[at], b.words[other_at]
     if left.plain == right.plain:
         return not (left.text.isascii() or right.text.isascii())  # Accents may be left out, not changed.
-    if not (_is_name(a, at) and _is_name(b, other_at) and _one_edit_apart(left.plain, right.plain)):
+    if not (a.is_name(at) and b.is_name(other_at) and _one_edit_apart(left.plain, right.plain)):
         return False
     if left.stem == right.stem:
         # "Zorbias capital" is a possessive, but "John Adam" in the very place of "John Adams" is a twin.
-        return (left.name or right.name) and _following(a, at) == _following(b, other_at)
+        same_place = a.plain[at + 1 : at + 2] == b.plain[other_at + 1 : other_at + 2]
+        return (left.name or right.name) and same_place
     return True
 
 
-def _numbers(wording: Wording, leftovers: list[int], other: Wording) -> list[Word]:
-    words = (wording.words[at] for at in leftovers)
-    return [word for word in words if word.number and word.stem not in other.stems]
+def _foreign(word: Word) -> bool:
+    """Whether the word is in another script or a symbol, so that the lexicon cannot tell what it adds."""
+    return not word.plain.isascii() or word.plain in _TELLING_SYMBOLS
+
+
+def _symbols_differ(only_a: list[Word], only_b: list[Word]) -> bool:
+    on_both_sides = any(map(_foreign, only_a)) and any(map(_foreign, only_b))
+    differing = [word for word in only_a + only_b if word.content]
+    return on_both_sides or (bool(differing) and all(map(_foreign, differing)))
+
+
+def _opposed(only_a: list[Word], only_b: list[Word], lexicon: Lexicon) -> bool:
+    """Whether one question has an alternative to a word of the other, and neither word has a synonym there."""
+    kin = {(a, b): lexicon.kin(a, b) for a in only_a if a.codes.kin for b in only_b if b.codes.kin}
+    explained = {word for pair, bits in kin.items() if bits & SYNONYM for word in pair}
+    return any(bits & CONTRAST and explained.isdisjoint(pair) for pair, bits in kin.items())
+
+
+def _roles_swapped(a: Sequence[str], b: Sequence[str]) -> bool:
+    """Whether `a` is "... X between Y ..." where `b` is "... Y between X ...", and the order matters."""
+    if a == b or sorted(a) != sorted(b):
+        return False
+    start, end = _shared_start(a, b), len(a) - _shared_start(a[::-1], b[::-1])
+    span, other = list(a[start:end]), list(b[start:end])
+    for first, last in itertools.product(range(1, 6), repeat=2):
+        x, between, y = span[:first], span[first:-last], span[-last:]
+        if between and y + between + x == other and ASKING_WORDS.isdisjoint(x + y):
+            listed = between == list(a[start - 1 : start])  # "in 2018 in Ohio"
+            return not listed and _SYMMETRIC.isdisjoint(x + between + y)
+    return False
 
 
 def _negations(wording: Wording) -> int:
-    return sum(word.text in NEGATIONS for word in wording.words)
+    return sum(text in NEGATIONS for text in wording.plain)
 
 
-def are_twins(a: Wording, b: Wording) -> bool:
-    """Whether the two differ in a negation, in a number, or by one letter of a name."""
-    if _negations(a) != _negations(b):
+def are_twins(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
+    """Whether the two differ in a negation, number, symbol, letter of a name, opposite or order of roles."""
+    stems_a, stems_b = ([word.stem for word in wording.words] for wording in (a, b))
+    if _negations(a) != _negations(b) or _roles_swapped(stems_a, stems_b):
         return True
-    only_a, only_b = _leftovers(a, b), _leftovers(b, a)
-    if _numbers(a, only_a, b) and _numbers(b, only_b, a):
-        return True
-    return any(_names_differ(a, at, b, other_at) for at in only_a for other_at in only_b)
+    at_a, at_b = _leftovers(a, b)
+    only_a = [a.words[at] for at in at_a if stems_a[at] not in stems_b]
+    only_b = [b.words[at] for at in at_b if stems_b[at] not in stems_a]
+    return (
+        (any(word.number for word in only_a) and any(word.number for word in only_b))
+        or _symbols_differ(only_a, only_b)
+        or _opposed(only_a, only_b, lexicon)
+        or any(_names_differ(a, at, b, other_at) for at in at_a for other_at in at_b)
+    )

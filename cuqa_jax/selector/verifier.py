@@ -73,8 +73,8 @@ class Verifier:
     def probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
         """For each (asked, stored) pair, the probability that the stored question's answer is wanted."""
         probabilities = (1 + np.tanh(self.logits(pairs) / 2)) / 2
-        for position in np.flatnonzero(probabilities > TWIN_PROBABILITY):
-            if twins.are_twins(*pairs[position]):
+        for position in np.flatnonzero(probabilities > TWIN_PROBABILITY).tolist():
+            if twins.are_twins(*pairs[position], self.lexicon):
                 probabilities[position] *= TWIN_PROBABILITY
         return probabilities
 

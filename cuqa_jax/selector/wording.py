@@ -1,7 +1,5 @@
 """A question as a sequence of known words."""
 
-import functools
-
 from cuqa_jax.selector import words
 from cuqa_jax.selector.lexicon import Lexicon
 
@@ -9,40 +7,42 @@ from cuqa_jax.selector.lexicon import Lexicon
 class Wording:
     """A question's words. `capitals` tells which of them the writer marked as names."""
 
+    __slots__ = ("_initials", "_joined", "capitals", "plain", "words")
+
     def __init__(self, question: str, lexicon: Lexicon) -> None:
-        texts, self.capitals = words.split(question)
-        self.words = [lexicon.word(text) for text in texts or [question.strip() or "?"]]
-        self.capitals = self.capitals or [False]
+        texts, capitals = words.split(question)
+        self.words = tuple(map(lexicon.word, texts or [question.strip() or "?"]))
+        self.capitals = tuple(capitals or [False])
+        self.plain = tuple([word.plain for word in self.words])
+        self._joined = "".join(self.plain)
+        self._initials = "".join([word.plain[0] for word in self.words if word.content])
 
-    @functools.cached_property
-    def stems(self) -> frozenset[str]:
-        return frozenset(word.stem for word in self.words)
+    def is_name(self, at: int) -> bool:
+        word = self.words[at]
+        return self.capitals[at] or word.name or (len(word.plain) == 1 and word.content)
 
-    @functools.cached_property
-    def positions(self) -> dict[str, int]:
-        return {word.plain: position for position, word in enumerate(self.words)}
+    def _run_spelling(self, text: str) -> range | None:
+        """Two or three words in a row that join to `text`."""
+        for start, first in enumerate(self.plain):
+            if text.startswith(first):
+                for stop in (start + 2, start + 3):
+                    if "".join(self.plain[start:stop]) == text:
+                        return range(start, min(stop, len(self.plain)))
+        return None
 
-    @functools.cached_property
-    def contractions(self) -> dict[str, range]:
-        """Single words that could stand for several of these: "superbowl", "nba", "b52"."""
-        plain = [word.plain for word in self.words]
-        found = {plain[at] + plain[at + 1]: range(at, at + 2) for at in range(len(plain) - 1)}
-        content = [at for at, word in enumerate(self.words) if word.content or len(word.plain) == 1]
-        initials = "".join([plain[at][0] for at in content])
-        for size in (2, 3, 4):
-            for start in range(len(content) - size + 1):
-                found[initials[start : start + size]] = range(content[start], content[start + size - 1] + 1)
-        return found
+    def _run_with_initials(self, text: str) -> range:
+        content = [at for at, word in enumerate(self.words) if word.content]
+        start = self._initials.index(text)
+        return range(content[start], content[start + len(text) - 1] + 1)
 
     def contracted_in(self, other: "Wording") -> list[tuple[range, int]]:
-        """Runs of these words that `other` writes as one word, each with that word's position."""
+        """Runs of these words that `other` writes as one ("superbowl", "nba"), with that word's position."""
         found = []
-        for text in self.contractions.keys() & other.positions.keys():
-            run, position = self.contractions[text], other.positions[text]
-            word = other.words[position]
-            if text in self.positions or text.isdigit():  # "1 2" is not "12"
+        for position, text in enumerate(other.plain):
+            if len(text) == 1 or text in self.plain or text.isdigit():  # "1 2" is not "12"
                 continue
-            joined = text.startswith(self.words[run.start].plain)
-            if joined or word.name or other.capitals[position]:
+            if text in self._joined and (run := self._run_spelling(text)):
                 found.append((run, position))
+            elif text in self._initials and other.is_name(position):
+                found.append((self._run_with_initials(text), position))
         return found

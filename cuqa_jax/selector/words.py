@@ -1,6 +1,7 @@
 """Splits a question into words, and reduces each to the forms in which it is compared."""
 
 import functools
+import operator
 import re
 import unicodedata
 
@@ -14,11 +15,13 @@ _WORD = re.compile(
     r"|\d+(?:\.\d+)+(?!\w)"
     rf"|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+"
     r"|(?<=\d )[-*/](?= \d)"
-    r"""|[^\s!"'(),\-./:;?\[\]_`{}*¿¡«»„‚…–—‐‑·。、؟،]"""
+    r"""|[^\s!"'(),\-./:;?\[\]_`*¿¡«»„‚…–—‐‑·。、؟،]"""
 )
 _TYPOGRAPHIC = str.maketrans("‘’“”−", "''\"\"-", "\u200b\ufeff\u00ad\ufe0f")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NUMBER_SIGN = re.compile(r"(?:\bno\.|(?<!\w)#) ?(?=\d)", re.IGNORECASE)
+_VERSION_SIGN = re.compile(r"\bv(?=\d+\.\d)", re.IGNORECASE)
+_DIGIT = re.compile(r"\d")
 _CONTRACTION = re.compile(
     r"\b(?:can|won)'t\b|n't\b|'(?:re|ve|ll)\b|(?<=\w)'s\b(?:(?<=who's)|(?<=what's|when's)|(?<=where's))",
     re.IGNORECASE,
@@ -59,6 +62,7 @@ _STEMS = {form: head for head, forms in _table("stems.txt", None).items() for fo
 _CLASSES = _table("classes.txt", None)
 FUNCTION_WORDS = frozenset(_CLASSES["function"])
 ASKING_WORDS = frozenset(_CLASSES["asking"])
+LIGHT_WORDS = frozenset(_CLASSES["light"])
 NEGATIONS = frozenset(_CLASSES["negation"])
 
 
@@ -69,14 +73,19 @@ def split(question: str) -> tuple[list[str], list[bool]]:
         text = unicodedata.normalize("NFKC", text.replace("™", "")).translate(_TYPOGRAPHIC)
     if "'" in text:
         text = _CONTRACTION.sub(lambda found: _EXPANDED.get(found[0].lower(), found[0]), text)
-    typed = _WORD.findall(_NUMBER_SIGN.sub("number ", _THOUSANDS.sub("", text)))
-    lowered = [word.casefold() for word in typed]
-    capitals = [word != lower and not word.islower() for word, lower in zip(typed, lowered, strict=True)]
-    if not any(word.islower() for word in typed):
+    if _DIGIT.search(text):
+        text = _VERSION_SIGN.sub("version ", _NUMBER_SIGN.sub("number ", _THOUSANDS.sub("", text)))
+    typed = _WORD.findall(text)
+    lowered = list(map(str.casefold, typed))
+    capitals = list(map(operator.ne, typed, map(str.lower, typed)))
+    if not any(map(str.islower, typed)):
         capitals = [False] * len(typed)  # Where every word has a capital, capitals say nothing.
     elif not typed[0][1:].isupper():
         capitals[0] = False
+    return (lowered, capitals) if _SPELLINGS.keys().isdisjoint(lowered) else _respelled(lowered, capitals)
 
+
+def _respelled(lowered: list[str], capitals: list[bool]) -> tuple[list[str], list[bool]]:
     words: list[str] = []
     marked: list[bool] = []
     position = 0
@@ -101,7 +110,15 @@ def unaccented(word: str) -> str:
     return plain if plain and plain.isascii() else word
 
 
-def without_plural(word: str) -> str:
+def name_stem(name: str) -> str:
+    """What a name shares with its plural, possessive and adjective. "Browne" is not a form of "Brown"."""
+    if name in _STEMS:
+        return _STEMS[name]
+    name = _without_plural(name)
+    return name[:-1] if len(name) > 5 and name.endswith("an") else name
+
+
+def _without_plural(word: str) -> str:
     return word[:-1] if len(word) > 3 and word[-1] == "s" and word[-2] not in "su" else word
 
 
@@ -110,7 +127,7 @@ def stem(word: str) -> str:
     """What the inflections of an ordinary English word share. Numbers become digits."""
     if ordinal := _ORDINAL.fullmatch(word):
         return ordinal[1]
-    word = _STEMS.get(word) or _STEMS.get(word := without_plural(word)) or word
+    word = _STEMS.get(word) or _STEMS.get(word := _without_plural(word)) or word
     for suffix in ("ing", "ed"):
         if word.endswith(suffix) and len(word) >= len(suffix) + 3:
             word = word[: -len(suffix)]

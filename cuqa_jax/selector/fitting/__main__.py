@@ -8,8 +8,10 @@ from absl import app, flags
 from tqdm import trange
 
 from cuqa_jax.model.backbone import Backbone
-from cuqa_jax.selector import lexicon, verifier
-from cuqa_jax.selector.fitting import pairs, public, templates, training, vocabulary
+from cuqa_jax.selector import keys, lexicon, verifier
+from cuqa_jax.selector.fitting import pairs, public, templates, topics, training, vocabulary
+
+_TOPIC_PAIRS = 50_000
 
 _DATA_DIR = flags.DEFINE_string("data_dir", None, "The folder of public data sets.", required=True)
 _LEXICON_MODEL = flags.DEFINE_string("lexicon_model", None, "Rebuilds the lexicon first, from this T5.")
@@ -25,7 +27,9 @@ def main(argv: Sequence[str]) -> None:
         backbone = Backbone.load(_LEXICON_MODEL.value)
         vocabulary.write_lexicon(backbone, material, relations + material.relations, lexicon.FILE)
     sampler = pairs.Sampler(material, relations, _SEED.value)
-    batches = training.make_batches([sampler.draw() for _ in trange(_PAIRS.value, desc="Drawing")])
+    learned = topics.fit([sampler.draw_topic() for _ in range(_TOPIC_PAIRS)], _SEED.value)
+    np.savez_compressed(keys.TOPICS_FILE, learned=learned)
+    batches = training.make_batches(sampler.draw() for _ in trange(_PAIRS.value, desc="Drawing"))
     weights = training.fit(batches, _EPOCHS.value, _SEED.value)
     np.savez_compressed(verifier.FILE, allow_pickle=False, **weights)
 

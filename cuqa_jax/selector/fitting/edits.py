@@ -4,50 +4,13 @@ import collections
 import random
 import re
 import string
+from pathlib import Path
 
 import numpy as np
 
-from cuqa_jax.selector import lexicon, words
+from cuqa_jax.selector import assets, lexicon, words
 
-_OPENINGS = (
-    "Can you tell me", "Do you know", "Tell me", "Please tell me", "I want to know", "I'd like to know",
-    "Remind me", "So", "Quick question:", "I wonder", "Any idea", "Could you tell me", "Hey,", "Question:",
-    "I need to know", "Do you happen to know", "Does anyone know",
-)  # fmt: skip
-_CLOSINGS = (
-    "please", "exactly", "again", "now", "currently", "today", "right now", "actually", "specifically",
-    "at present", "these days", "officially", "precisely", "in total", "anyway", "by the way", "as of now",
-)  # fmt: skip
-_FILLERS = (
-    "current", "specific", "exact", "actual", "particular", "official", "present", "main", "known", "overall",
-)  # fmt: skip
-_QUALIFIERS = (
-    "former", "previous", "second", "third", "first", "vice", "deputy", "assistant", "women's", "junior", "youth",
-    "next", "interim", "average", "minimum", "northern", "southern", "old", "backup", "second largest", "future",
-)  # fmt: skip
-_NAME_ENDINGS = (
-    "2", "II", "III", "Jr.", "Junior", "Pro", "Max", "Mini", "Plus", "State", "City", "United", "Park", "Island",
-    "Airport", "University", "County", "River", "Station", "Museum", "Foundation", "Returns", "B", "Bridge",
-)  # fmt: skip
-_NAME_BEGINNINGS = (
-    "New",
-    "North",
-    "South",
-    "West",
-    "East",
-    "Little",
-    "Upper",
-    "Lower",
-    "Old",
-    "Port",
-    "Greater",
-)
-_DESCRIPTIONS = (
-    "the film", "the book", "the song", "the company", "the city of", "the town of", "the band", "the album",
-    "the series", "the game", "the work", "the novel", "the show", "the village of", "the country", "the team",
-)  # fmt: skip
-_SUFFIXES = ("Inc.", "Corp", "Ltd", "Corporation", "Company", "(film)", "(band)", "(novel)", "(album)", "FC")
-_SMALL_WORDS = ("the", "of", "in", "is", "was", "did", "that", "a", "for", "to", "has", "on", "at", "does")
+_PHRASE_START = re.compile(r" (?=(?:in|on|at|for|as|by|with|during|under) )")
 _WORD = re.compile(r"[A-Za-z]{3,}")
 
 
@@ -56,12 +19,17 @@ class Editor:
 
     def __init__(self, rng: random.Random, names: list[str]) -> None:
         self._rng, self._lexicon = rng, lexicon.shipped()
+        entries = (line.split(": ", 1) for line in assets.read_lines(Path(__file__).with_name("changes.txt")))
+        self._phrases = {use: phrases.split("; ") for use, phrases in entries}
         self._name_words = [word for name in names for word in name.split() if word.istitle()]
         known = [self._lexicon.word(spelling) for spelling in self._lexicon.spellings[1:]]
         self._ordinary = [w for w in known if w.content and not (w.name or w.number) and len(w.text) > 3]
+        spelled = {word.text for word in self._ordinary}
+        self._verbs = sorted(text for text in spelled if {text + "ed", text + "d"} & spelled)
         self._vectors = self._lexicon.vectors[[word.codes.row for word in self._ordinary]]
         self._neighbours: dict[str, list[str]] = {}
-        self._synonyms, self._contrasts = collections.defaultdict(list), collections.defaultdict(list)
+        self._synonyms: dict[str, list[str]] = collections.defaultdict(list)
+        self._contrasts: dict[str, list[str]] = collections.defaultdict(list)
         synonyms, contrasts = lexicon.read_kinship()
         for group in synonyms:
             for word in group:
@@ -71,8 +39,14 @@ class Editor:
                 for word in choice:
                     self._contrasts[words.stem(word)] += [w for c in choices if c != choice for w in c]
 
+    def _any(self, use: str) -> str:
+        return self._rng.choice(self._phrases[use])
+
     def ordinary_word(self) -> str:
         return self._rng.choice(self._ordinary).text
+
+    def verb(self) -> str:
+        return self._rng.choice(self._verbs)
 
     def neighbours(self, text: str) -> list[str]:
         """Words of another root with the nearest vectors: synonyms, but opposites and siblings too."""
@@ -91,7 +65,8 @@ class Editor:
         return text[: word.start()] + self._rng.choice(choices[word[0]]) + text[word.end() :]
 
     def _plain_words(self, text: str) -> list[str]:
-        return [word for word in _WORD.findall(text) if word.islower() and self._lexicon.word(word).content]
+        lower = (word for word in _WORD.findall(text) if word.islower() and word not in words.LIGHT_WORDS)
+        return [word for word in lower if self._lexicon.word(word).content]
 
     def synonym(self, text: str) -> str:
         return self._replace_word(text, {w: self._synonyms[words.stem(w)] for w in self._plain_words(text)})
@@ -104,6 +79,61 @@ class Editor:
 
     def stranger(self, text: str) -> str:
         return self._replace_word(text, {word: [self.ordinary_word()] for word in self._plain_words(text)})
+
+    def disguised(self, a: str, b: str) -> tuple[str, str]:
+        """Replaces a word of both questions by the same arbitrary one, which keeps how they relate."""
+        shared = sorted(set(self._plain_words(a)) & set(self._plain_words(b)) - {"many", "much"})
+        choices = {self._rng.choice(shared): [self.ordinary_word()]} if shared else {}
+        return self._replace_word(a, choices), self._replace_word(b, choices)
+
+    def elaborated(self, a: str, b: str) -> tuple[str, str]:
+        """Adds the same phrase to both questions, each time at any phrase boundary."""
+        added = [self.ordinary_word() for _ in range(self._rng.randint(1, 3))]
+        added = [word.title() for word in added] if self._rng.random() < 0.3 else added
+        phrase = " ".join([self._any("linking"), *added])
+
+        def with_phrase(text: str) -> str:
+            phrases = _PHRASE_START.split(text.rstrip("?."))
+            phrases.insert(self._rng.choice([len(phrases), self._rng.randint(1, len(phrases))]), phrase)
+            return " ".join(phrases)
+
+        return with_phrase(a), with_phrase(b)
+
+    def reordered(self, text: str) -> str:
+        """Moves a phrase together with its preposition."""
+        phrases = _PHRASE_START.split(text.rstrip("?."))
+        if len(phrases) < 2:
+            return text
+        moved = phrases.pop(self._rng.randrange(1, len(phrases)))
+        phrases.insert(self._rng.randint(0, len(phrases)), moved)
+        return " ".join(phrases)
+
+    def reworded_opening(self, text: str) -> str:
+        """Asks for another kind of answer: a time for a person, a reason for a yes or no."""
+        first, _, rest = text.partition(" ")
+        other = self._any("asking")
+        if first in ("Is", "Does", "Can", "Are") and other != "Who":
+            return f"{other} {first.lower()} {rest}"
+        direct = rest.split()[:1] in (["is"], ["was"], ["did"], ["does"], ["do"], ["will"])
+        if direct and (
+            first in ("Who", "When", "Where", "Why") or (first == "What" and other in ("When", "Why"))
+        ):
+            return (
+                text
+                if first == "What" and re.search("date|year|time|day|reason|cause", text)
+                else f"{other} {rest}"
+            )
+        return text
+
+    def abbreviated(self, text: str) -> str:
+        long = [word for word in self._plain_words(text) if len(word) > 6]
+        return self._replace_word(
+            text, {word: [word[: self._rng.randint(3, len(word) - 2)]] for word in long}
+        )
+
+    def wordier(self, text: str) -> str:
+        """Adds an arbitrary word, which may or may not narrow the question."""
+        return self._replace_word(text, {w: [f"{w} {self.ordinary_word()}"] for w in self._plain_words(text)})
 
     def typo(self, text: str) -> str:
         long = [word for word in self._plain_words(text) if len(word) > 4]
@@ -121,12 +151,12 @@ class Editor:
         """Adds words that ask nothing."""
         roll = self._rng.random()
         if roll < 0.4:
-            return f"{self._rng.choice(_OPENINGS)} {text[0].lower()}{text[1:]}"
+            return f"{self._any('opening')} {text[0].lower()}{text[1:]}"
         if roll < 0.7:
-            return f"{text.rstrip('?.')} {self._rng.choice(_CLOSINGS)}?"
+            return f"{text.rstrip('?.')} {self._any('closing')}?"
         return re.sub(
             r"\b(the|What|Which|which) (?!is|was|do|did)(?=[a-z])",
-            rf"\1 {self._rng.choice(_FILLERS)} ",
+            rf"\1 {self._any('filler')} ",
             text,
             count=1,
         )
@@ -134,16 +164,16 @@ class Editor:
     def careless(self, text: str) -> str:
         """Drops, adds, changes or moves small words, as hurried typing and translation do."""
         parts = text.split()
-        small = [at for at, part in enumerate(parts) if part in words.FUNCTION_WORDS]
+        small = [at for at, part in enumerate(parts) if part in self._phrases["small"]]
         roll, at = self._rng.random(), self._rng.choice(small or [0])
         if roll < 0.15:
-            return " ".join(part for part in parts if part not in words.FUNCTION_WORDS)
+            return " ".join(part for part in parts if part not in self._phrases["small"])
         if roll < 0.25:
             return text.replace("'s ", self._rng.choice(["s ", " "]))
         if roll < 0.4 or not small:
-            parts.insert(self._rng.randint(1, len(parts)), self._rng.choice(_SMALL_WORDS))
+            parts.insert(self._rng.randint(1, len(parts)), self._any("small"))
         elif roll < 0.6:
-            parts[at] = self._rng.choice(_SMALL_WORDS)
+            parts[at] = self._any("small")
         elif roll < 0.7:
             parts.insert(self._rng.randint(1, len(parts)), parts.pop(at))
         else:
@@ -164,9 +194,7 @@ class Editor:
     def qualified(self, text: str) -> str:
         """Narrows the question, or moves it to another time."""
         if self._rng.random() < 0.5:
-            return re.sub(
-                r"(the|'s) (?!name)(?=[a-z])", rf"\1 {self._rng.choice(_QUALIFIERS)} ", text, count=1
-            )
+            return re.sub(r"(the|'s) (?!name)(?=[a-z])", rf"\1 {self._any('qualifier')} ", text, count=1)
         year, name = self._rng.randint(1850, 2030), self._rng.choice(self._name_words)
         endings = (f"in {year}", f"in {year}", f"as of {year}", f"before {year}", f"in {name}", f"for {name}")
         return f"{text.rstrip('?.')} {self._rng.choice(endings)}?"
@@ -176,10 +204,12 @@ class Editor:
         parts = name.split()
         forms = [
             f'"{name}"',
-            f"{self._rng.choice(_DESCRIPTIONS)} {name}",
-            f"{name} {self._rng.choice(_SUFFIXES)}",
+            f"{self._any('description')} {name}",
+            f"{name} {self._any('suffix')}",
         ]
-        forms += [words.unaccented(name) if name.islower() else name, re.sub(r" \(.*\)", "", name)]
+        forms += [re.sub(r" \(.*\)", "", name)]
+        if name.endswith("a"):
+            forms.append(name + "n")
         if parts[0].lower() == "the":
             forms.append(" ".join(parts[1:]))
         elif len(parts) == 2 and name.istitle():
@@ -191,8 +221,9 @@ class Editor:
     def similar_name(self, name: str) -> str:
         """The name of something else that shares most of its words or letters."""
         parts = name.split()
-        at = self._rng.choice([at for at, part in enumerate(parts) if not part.islower()] or [len(parts) - 1])
-        roll = self._rng.random()
+        telling = [at for at, part in enumerate(parts) if part.lower() not in words.FUNCTION_WORDS]
+        at, roll = self._rng.choice(telling or [0]), self._rng.random()
+        lower = parts[at].islower()
         if roll < 0.4:
             parts[at] = self._rng.choice(self._name_words)
         elif roll < 0.5:
@@ -202,9 +233,10 @@ class Editor:
         elif roll < 0.75:
             parts[at] = parts[at][: len(parts[at]) // 2 + 1] + self._rng.choice(self._name_words)[-4:].lower()
         elif roll < 0.85:
-            parts.append(self._rng.choice(_NAME_ENDINGS))
+            parts.append(self._any("name ending"))
         elif roll < 0.92:
-            parts.insert(parts[0].lower() == "the", self._rng.choice(_NAME_BEGINNINGS))
+            parts.insert(parts[0].lower() == "the", self._any("name beginning"))
         else:
             parts.insert(self._rng.choice([0, len(parts)]), self._rng.choice(self._name_words))
+        parts[at] = parts[at].lower() if lower else parts[at]
         return " ".join(parts)

@@ -13,19 +13,8 @@ from cuqa_jax.selector.fitting import templates
 from cuqa_jax.selector.fitting.edits import Editor
 from cuqa_jax.selector.fitting.public import Material
 from cuqa_jax.selector.fitting.templates import Relation
-from cuqa_jax.selector.keys import KeySpace
-
-_GENERIC_TEMPLATES = (
-    ("~A of X", "Which A does X have?", "What A is X associated with?"),
-    ("~A B of X", "~A B for X", "What A B does X [have/use]?"),
-    ("^A of X", "Who [is/acts as] A [for/at] X?"),
-    ("How many A does X have?", "~number of A [in/of] X", "How many A are [there/] in X?"),
-    ("When did X A?", "[In/] what year did X A?", "On what date did X A?"),
-    ("Where is the A of X?", "Where is X's A [located/]?", "Where can I find the A of X?"),
-    ("How do I A the B in X?", "How to A X B?", "How can you A the X B?"),
-    ("Why does X A B?", "For what reason does X A B?", "What makes X A B?"),
-    ("Is X A?", "Is it true that X is A?"),
-)
+from cuqa_jax.selector.keys import spelling_keys
+from cuqa_jax.selector.wording import Wording
 
 
 class Example(NamedTuple):
@@ -51,30 +40,32 @@ class Sampler:
 
     def __init__(self, material: Material, relations: list[Relation], seed: int) -> None:
         self._rng = random.Random(seed)
-        self._material, self._written = material, relations
+        self._material = material
+        self._written = [relation for relation in relations if relation.kind != templates.FRAME]
+        self._frames = [relation for relation in relations if relation.kind == templates.FRAME]
         self._edit = Editor(self._rng, material.names)
         self._subjects = templates.read_subjects()
         self._topics = {relation: _topic(relation) for relation in relations + material.relations}
         self._distinct = {relation: self._distinct_from(relation) for relation in self._topics}
         self._near_facts = self._nearest_facts()
         self._sources: dict[Callable[[], Example], float] = {
-            self._reworded_fact: 12,
-            self._machine_rewording: 1,
-            self._neighbouring_fact: 5,
+            self._reworded_fact: 7,
+            self._machine_rewording: 0.5,
+            self._neighbouring_fact: 4,
             self._reworded_template: 20,
-            self._other_relation: 22,
+            self._other_relation: 20,
             self._other_subject: 14,
-            self._edited: 18,
-            self._unseen_relation: 8,
+            self._edited: 20,
+            self._unseen_relation: 14,
         }
 
-    def _distinct_from(self, relation: Relation) -> tuple[list[Relation], list[float]]:
+    def _distinct_from(self, relation: Relation) -> tuple[list[Relation], list[int]]:
         """Relations that ask something else, and weights that favour those easily taken for this one."""
         topic = self._topics[relation]
         if relation.kind == "zsre":  # These have no families: any shared topic may mean the same question.
             others = [other for other in self._material.relations if not topic & self._topics[other]]
         else:
-            others = [o for o in self._written if o.kind == relation.kind and o.family != relation.family]
+            others = [o for o in self._topics if o.kind == relation.kind and o.family != relation.family]
         opening = {template.split()[0] for template in relation.templates}
         weights = [
             1 + 6 * bool(topic & self._topics[other]) + (other.templates[0].split()[0] in opening)
@@ -84,11 +75,15 @@ class Sampler:
 
     def _nearest_facts(self) -> list[list[int]]:
         facts = self._material.facts
-        keys = KeySpace.of_words().keys([wordings[0] for _, wordings in facts])
-        nearest = np.argsort(-keys @ keys.T, axis=1)[:, :5].tolist()
+        keys = spelling_keys([Wording(wordings[0], lexicon.shipped()) for _, wordings in facts])
+        nearest = np.argpartition(-keys @ keys.T, 5)[:, :5].tolist()
         return [[other for other in row if facts[other][0] != facts[at][0]] for at, row in enumerate(nearest)]
 
     def _name(self, kind: str) -> str:
+        if self._rng.random() < 0.06:  # A subject with no capital, or the Latin name of a species.
+            first, second = self._edit.ordinary_word(), self._edit.ordinary_word()
+            latin = f"{self._edit.misspell(first).title()} {self._edit.misspell(second)}is"
+            return self._rng.choice([f"the {first} {second}", f"the {first}", latin])
         written = kind in self._subjects and self._rng.random() < (0.85 if kind in ("team", "event") else 0.4)
         return self._rng.choice(self._subjects[kind] if written else self._material.names)
 
@@ -100,10 +95,12 @@ class Sampler:
             "EVENT": self._name("event"),
             "YEAR": str(self._rng.randint(1930, 2030)),
             "NUMBER": str(self._rng.randint(1, 15)),
+            **{slot: self._edit.ordinary_word() for slot in ("NOUN", "THING", "ADJECTIVE")},
+            "VERB": self._edit.verb(),
         }
 
     def _relation(self) -> Relation:
-        return self._rng.choice(self._written if self._rng.random() < 0.75 else self._material.relations)
+        return self._rng.choice(self._written if self._rng.random() < 0.85 else self._material.relations)
 
     def _wording(self, relation: Relation) -> str:
         template = self._rng.choice(relation.templates)
@@ -174,17 +171,25 @@ class Sampler:
             # change, weight, label if made to the asked question, label if made to the stored one
             (edit.synonym, 5, 0.95, 0.95),
             (edit.typo, 1, 0.95, 0.95),
+            (edit.reordered, 2.5, 0.95, 0.95),
+            (edit.abbreviated, 0.7, 0.9, 0.9),
+            (edit.wordier, 1, 0.45, 0.6),
+            (edit.reworded_opening, 3, 0.0, 0.0),
             (edit.cut_short, 1.5, 0.7, 0.3),
             (edit.terser, 1.5, 0.8, 0.6),
-            (edit.neighbour, 1.5, 0.6, 0.6),
-            (edit.stranger, 2, 0.1, 0.1),
+            (edit.neighbour, 1.5, 0.45, 0.45),
+            (edit.stranger, 2.5, 0.05, 0.05),
             (edit.contrast, 4, 0.0, 0.0),
-            (edit.qualified, 3, 0.0, 0.05),
+            (edit.qualified, 4, 0.0, 0.05),
         )
         ((change, _, forward, backward),) = self._rng.choices(changes, [row[1] for row in changes])
         changed = change(asked)
         if changed == asked:
             return Example(asked, stored, 1)
+        if 0.3 < forward < 0.9:
+            # Few questions are asked about an obscure subject, so there a doubtful change is more often harmless.
+            obscure = any(not word.codes.row for word in Wording(asked, lexicon.shipped()).words)
+            forward, backward = (label ** (0.5 if obscure else 1.2) for label in (forward, backward))
         return (
             Example(changed, stored, forward)
             if self._rng.random() < 0.6
@@ -193,19 +198,17 @@ class Sampler:
 
     def _unseen_relation(self) -> Example:
         """Frames around arbitrary words, so that the verifier does not lean on knowing the relation."""
-        frames = self._rng.choice(_GENERIC_TEMPLATES)
-        others = self._rng.choice(_GENERIC_TEMPLATES[3:6]) if frames in _GENERIC_TEMPLATES[3:6] else frames
-        subject, first, second = self._name("company"), self._edit.ordinary_word(), self._edit.ordinary_word()
-        changed = self._edit.ordinary_word() if self._rng.random() < 0.45 else first
-
-        def word(choices: tuple[str, ...], noun: str) -> str:
-            parts = templates.choose(self._rng.choice(choices), self._rng).replace("?", " ?").split()
-            text = " ".join({"A": noun, "B": second}.get(part.rstrip("."), part) for part in parts)
-            return templates.fill(text, {"X": subject})
-
-        return Example(
-            word(frames, first), word(others, changed), float(changed == first and frames == others)
-        )
+        relation = self._rng.choice(self._frames)
+        values, (asked, stored) = self._values("company"), self._two_wordings(relation)
+        changed, roll = dict(values), self._rng.random()
+        if roll < 0.25:
+            stored = self._wording(self._rng.choices(*self._distinct[relation])[0])
+        elif roll < 0.55:
+            slot = self._rng.choice(sorted(templates.slots(asked) & {"NOUN", "THING", "VERB", "ADJECTIVE"}))
+            near = self._edit.neighbours(values[slot]) if roll < 0.3 else []
+            changed[slot] = self._rng.choice(near or [self._values("company")[slot]])
+        same = 0.3 if 0.25 <= roll < 0.3 else float(roll >= 0.55)
+        return Example(templates.fill(asked, values), templates.fill(stored, changed), same)
 
     def _roughened(self, text: str) -> str:
         if self._rng.random() < 0.1:
@@ -214,10 +217,22 @@ class Sampler:
             text = self._edit.careless(text) or text
         return text
 
+    def draw_topic(self) -> tuple[str, str]:
+        """Two wordings that ask the same thing about different subjects."""
+        relation = self._relation()
+        asked, stored = (
+            templates.fill(self._wording(relation), self._values(relation.kind)) for _ in range(2)
+        )
+        return self._edit.synonym(asked) if self._rng.random() < 0.3 else asked, stored
+
     def draw(self) -> Example:
         while True:
             (source,) = self._rng.choices(list(self._sources), list(self._sources.values()))
             asked, stored, same = source()
+            if self._rng.random() < 0.08:
+                asked, stored = self._edit.elaborated(asked, stored)
+            if self._rng.random() < 0.2:
+                asked, stored = self._edit.disguised(asked, stored)
             asked, stored = self._roughened(asked), self._roughened(stored)
             roll = self._rng.random()
             asked = asked.lower() if roll < 0.35 else asked

@@ -8,8 +8,11 @@ from pathlib import Path
 from cuqa_jax.selector import assets
 
 _FOLDER = Path(__file__).parent
+FRAME = "frame"
+"""The kind of the templates whose relation is a slot too."""
+
 _CHOICE = re.compile(r"\[([^\]]*)\]")
-_SLOT = re.compile(r"\b(?:X|OTHER|YEAR|NUMBER|PLACE|EVENT)\b")
+_SLOT = re.compile(r"\b(X|OTHER|YEAR|NUMBER|PLACE|EVENT|NOUN|THING|ADJECTIVE|VERB)(ed|s|ing|er)?\b")
 _OWNED = re.compile(r"(.+) of X")
 _FRAMES = (
     "{wh} is the {phrase}?",
@@ -79,8 +82,12 @@ def choose(template: str, rng: random.Random) -> str:
 
 
 def slots(wording: str) -> set[str]:
-    return set(_SLOT.findall(wording))
+    return {slot for slot, _ in _SLOT.findall(wording)}
 
 
 def fill(wording: str, values: dict[str, str]) -> str:
-    return _SLOT.sub(lambda found: values[found[0]], wording)
+    def inflected(found: re.Match[str]) -> str:
+        value, ending = values[found[1]], found[2] or ""
+        return (value.removesuffix("e") if ending[:1] in ("e", "i") else value) + ending
+
+    return _SLOT.sub(inflected, wording)

@@ -1,7 +1,7 @@
 """Fits the verifier's weights to labelled pairs."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,9 @@ from cuqa_jax.selector.features import Side
 from cuqa_jax.selector.fitting.pairs import Example
 from cuqa_jax.selector.wording import Wording
 
-_EMBEDDING, _WORD, _BAG, _RELATION, _PAIR = 32, 40, 128, 48, 64
-_LEARNED_WORDS = 1800
-_LENGTHS = (8, 11, 15, 24)
+_EMBEDDING, _WORD, _BAG, _RELATION, _PAIR = 32, 48, 128, 48, 96
+_LEARNED_WORDS = 2200
+_LENGTHS = (8, 11, 15, 26)
 _BATCH = 256
 _FORGETTING = (
     0.15  # How often a pair is shown without learned embeddings, as words outside the templates are.
@@ -53,7 +53,7 @@ def _padded(side: Side, length: int) -> Side:
     return Side(*map(pad, side))
 
 
-def make_batches(examples: Sequence[Example]) -> list[Batch]:
+def make_batches(examples: Iterable[Example]) -> list[Batch]:
     """Full batches of a few lengths. Longer questions and remainders are left out."""
     batches, waiting = [], collections.defaultdict(list)
     for example in examples:
@@ -64,12 +64,14 @@ def make_batches(examples: Sequence[Example]) -> list[Batch]:
             if len(waiting[length]) == _BATCH:
                 pairs, labels = zip(*waiting.pop(length), strict=True)
                 asked, stored = features.compare(pairs, lexicon.shipped())
-                batches.append((_padded(asked, length), _padded(stored, length), np.float32(labels)))
+                batches.append(
+                    (_padded(asked, length), _padded(stored, length), np.array(labels, np.float32))
+                )
     return batches
 
 
 def _loss(weights: verifier.Weights, vectors: jax.Array, batch: Batch, remembered: jax.Array) -> jax.Array:
-    def embed(rows: jax.Array) -> jax.Array:
+    def embed(rows: np.ndarray) -> jax.Array:
         known = (rows > 0) & (rows < _LEARNED_WORDS) & remembered[:, None]
         learned = weights["learned"][jnp.minimum(rows, _LEARNED_WORDS - 1)] * known[..., None]
         return vectors[rows] @ weights["projection"] + learned

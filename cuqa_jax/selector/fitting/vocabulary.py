@@ -19,14 +19,19 @@ _LOWER_CASE_WORD = re.compile(r"(?<=[ \[/~^])[a-z]+\b")
 
 def _asked(relations: list[Relation]) -> collections.Counter[str]:
     """For each word, the number of relations whose wordings use it."""
-    texts = (" " + " ".join(relation.templates).lower() for relation in relations)
+    texts = (" " + " ".join(t[0].lower() + t[1:] for t in relation.templates) for relation in relations)
     return collections.Counter(word for text in texts for word in set(_LOWER_CASE_WORD.findall(text)))
 
 
 def _listed() -> set[str]:
     synonyms, contrasts = lexicon.read_kinship()
     groups = synonyms + [choice for group in contrasts for choice in group]
-    return {word for group in groups for word in group} | words.FUNCTION_WORDS | words.NEGATIONS
+    return (
+        {word for group in groups for word in group}
+        | words.FUNCTION_WORDS
+        | words.NEGATIONS
+        | words.LIGHT_WORDS
+    )
 
 
 def write_lexicon(backbone: Backbone, material: Material, relations: list[Relation], path: Path) -> None:
@@ -66,12 +71,12 @@ def write_lexicon(backbone: Backbone, material: Material, relations: list[Relati
     mass = np.array([lower[word] + upper[word] for word in spellings]) + np.exp(-_RAREST)
     rarity = ((-np.log(mass) - _COMMONEST) / (_RAREST - _COMMONEST)).clip(0, 1)
     proper = np.array([upper[word] for word in spellings]) / mass
-    usual = np.minimum(np.log1p([asked[word] for word in spellings]) / np.log(4), 1)
+    usual = [1 if word in words.LIGHT_WORDS else (0, 0.7, 0.85, 1)[min(3, asked[word])] for word in spellings]
     np.savez_compressed(
         path,
         words=np.frombuffer("\n".join(["", *spellings]).encode(), np.uint8),
         vectors=np.vstack([np.zeros(len(axes)), table]).astype(np.int8),
-        rarity=np.float16([1, *rarity]),
-        proper=np.float16([1, *proper]),
-        asked=np.float16([0, *usual]),
+        rarity=np.array([1, *rarity], np.float16),
+        proper=np.array([1, *proper], np.float16),
+        asked=np.array([0, *usual], np.float16),
     )
