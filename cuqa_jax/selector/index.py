@@ -10,18 +10,21 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
+import xxhash
 
 from cuqa_jax.errors import InputError, StoreError
 
 BRUTE_FORCE_LIMIT = 8192
 TREE_THRESHOLD = 100_000
+_OVERFETCH = 3
+_DIGEST_FILE = "digest.txt"
 _EXACT_BATCHES = (1, 16, 256)
 _EXACT_BLOCK = 1 << 16
 
 
 class Index(Protocol):
     def search(self, queries: np.ndarray, count: int) -> np.ndarray:
-        """Up to `count` key numbers for each query, in any order: [queries, count]."""
+        """For each query, key numbers in any order that include its `count` nearest: [queries, results]."""
 
     def save(self, folder: Path) -> None:
         """Writes whatever is slow to rebuild."""
@@ -92,50 +95,70 @@ def _without_native_logs() -> Iterator[None]:
 
 
 class ScannIndex:
-    """Brute force for few keys, a scan of 4-bit codes for more, and a tree over such codes for many."""
+    """Brute force, or a scan of 4-bit codes, or for very many keys a tree over such codes.
 
-    def __init__(self, searcher: Any, size: int) -> None:
-        self._searcher, self._size = searcher, size
+    The codes take 1/32 of the keys' memory. ScaNN does not reorder its results, which would need a second
+    copy of the keys: it returns extra ones, and the caller ranks them.
+    """
+
+    def __init__(self, searcher: Any, size: int, coded: bool) -> None:
+        self._searcher, self._size, self._coded = searcher, size, coded
 
     @classmethod
-    def build(cls, keys: np.ndarray) -> "ScannIndex":
+    def build(cls, keys: np.ndarray, coded: bool) -> "ScannIndex":
         from scann import scann_ops_pybind
 
         builder = scann_ops_pybind.builder(keys, 1, "dot_product")
-        if len(keys) <= BRUTE_FORCE_LIMIT:
-            return cls(builder.score_brute_force().build(), len(keys))
+        if not coded:
+            return cls(builder.score_brute_force().build(), len(keys), coded)
         if len(keys) > TREE_THRESHOLD:
             leaves = round(len(keys) ** 0.5)
-            builder = builder.tree(leaves, leaves // 5, training_sample_size=50 * leaves, spherical=True)
-        builder = builder.score_ah(2, training_sample_size=4096, training_iterations=4).reorder(64)
+            builder = builder.tree(
+                leaves,
+                leaves // 8,
+                training_sample_size=40 * leaves,
+                training_iterations=6,
+                spherical=True,
+                quantize_centroids=True,
+                soar_lambda=1.5,
+            )
         with _without_native_logs():
-            return cls(builder.build(), len(keys))
+            searcher = builder.score_ah(4, training_sample_size=4096, training_iterations=4).build()
+        return cls(searcher, len(keys), coded)
 
     @classmethod
-    def load(cls, folder: Path, keys: np.ndarray) -> "ScannIndex":
+    def load(cls, folder: Path, size: int) -> "ScannIndex":
         from scann import scann_ops_pybind
 
-        if len(keys) <= BRUTE_FORCE_LIMIT or not folder.is_dir():
-            return cls.build(keys)
         if any(folder.glob("*.pkl")):  # ScaNN would unpickle it, and this index never writes one.
             raise StoreError(f"The index in {folder} holds a pickle.")
         try:
-            searcher = scann_ops_pybind.load_searcher(str(folder.resolve()))
+            expected = (folder / _DIGEST_FILE).read_text()
+            if _digest(folder, size) != expected:  # ScaNN can abort the process on a damaged file.
+                raise StoreError(f"The index in {folder} is damaged, or was built for other questions.")
+            with _without_native_logs():
+                return cls(scann_ops_pybind.load_searcher(str(folder.resolve())), size, coded=True)
         except (OSError, RuntimeError, ValueError) as error:
             raise StoreError(f"Cannot read the index in {folder}: {error}") from error
-        if searcher.size() != len(keys):
-            raise StoreError(f"The index in {folder} was built for other questions.")
-        return cls(searcher, len(keys))
 
     def search(self, queries: np.ndarray, count: int) -> np.ndarray:
-        count = min(count, self._size)
+        count = min(_OVERFETCH * count if self._coded else count, self._size)
         # A short result is padded with key 0, which is harmless: every candidate is scored again.
-        return self._searcher.search_batched(queries, count, max(64, 2 * count))[0].astype(np.intp)
+        return self._searcher.search_batched(queries, count, count)[0].astype(np.intp)
 
     def save(self, folder: Path) -> None:
-        if self._size > BRUTE_FORCE_LIMIT:
+        if self._coded:
             folder.mkdir(parents=True, exist_ok=True)
             self._searcher.serialize(str(folder.resolve()), relative_path=True)
+            (folder / _DIGEST_FILE).write_text(_digest(folder, self._size))
+
+
+def _digest(folder: Path, size: int) -> str:
+    digest = xxhash.xxh3_64(str(size).encode())
+    for path in sorted(folder.iterdir()):
+        if path.name != _DIGEST_FILE:
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def _uses_scann(choice: str) -> bool:
@@ -145,10 +168,16 @@ def _uses_scann(choice: str) -> bool:
     return installed and choice != "exact"
 
 
-def open_index(keys: np.ndarray, choice: str, folder: Path | None = None) -> Index:
-    """An index of at least one key, read from `folder` if one was saved there."""
+def open_index(keys: np.ndarray, choice: str, approximate: bool, folder: Path | None = None) -> Index:
+    """An index of at least one key, read from `folder` if one was saved there.
+
+    Args:
+        approximate: Whether the keys are spread widely enough for their codes to rank them.
+    """
+    coded = approximate and len(keys) > BRUTE_FORCE_LIMIT
+    scann = _uses_scann(choice)
+    if scann and coded and folder is not None and folder.is_dir():
+        return ScannIndex.load(folder, len(keys))
     if not np.isfinite(keys.sum()):  # ScaNN would abort the process.
         raise StoreError("A stored question's key is not finite.")
-    if not _uses_scann(choice):
-        return ExactIndex(keys)
-    return ScannIndex.build(keys) if folder is None else ScannIndex.load(folder, keys)
+    return ScannIndex.build(keys, coded) if scann else ExactIndex(keys)

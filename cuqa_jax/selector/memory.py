@@ -18,13 +18,42 @@ from cuqa_jax.selector.wording import Wording
 
 SUPERSEDING_PROBABILITY = 0.9
 
-_NEIGHBOURS = 16
-_NEIGHBOURS_TO_SUPERSEDE = 32
-_LEAST_COSINE = 0.3
-_COSINE_MARGIN = 0.35
+_LEAST_COSINE = 0.45
+_COSINE_MARGIN = 0.25
 _QUESTIONS_PER_BATCH = 1024
 _DIGITS = 4  # Hides the last bits of a float, which vary with the shape of a batch.
 _BEST_INEXACT = 1 - 10**-_DIGITS
+
+
+@dataclasses.dataclass(frozen=True)
+class _Breadth:
+    """How many of the nearest wordings are fetched, and how many of those are scored.
+
+    Attributes:
+        facts: So many facts are scored however far they are, to show what came nearest.
+    """
+
+    neighbours: int
+    scored: int
+    per_fact: int
+    facts: int
+
+    def shortlist(self, wordings: list[int], facts: list[int], cosines: list[float]) -> dict[int, float]:
+        floor = max(cosines[0] - _COSINE_MARGIN, _LEAST_COSINE)
+        chosen: dict[int, float] = {}
+        counts: dict[int, int] = {}
+        for wording, fact, cosine in zip(wordings, facts, cosines, strict=True):
+            count = counts.get(fact, 0)
+            near = cosine >= floor and count < self.per_fact
+            if near or (count == 0 and len(counts) < self.facts):
+                chosen[wording], counts[fact] = cosine, count + 1
+                if len(chosen) == self.scored:
+                    break
+        return chosen
+
+
+_TO_MATCH = _Breadth(neighbours=16, scored=8, per_fact=2, facts=3)
+_TO_SUPERSEDE = _Breadth(neighbours=48, scored=48, per_fact=48, facts=0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +105,7 @@ class Memory:
         self._fingerprints = fingerprints
         self._by_fingerprint = np.argsort(fingerprints, kind="stable")
         self._sorted_fingerprints = fingerprints[self._by_fingerprint]
-        self._index = open_index(self._keys, settings.index, folder) if len(keys) else None
+        self._index = open_index(self._keys, settings.index, self._verified, folder) if len(keys) else None
         self._wording = functools.lru_cache(1 << 13)(lambda at: Wording(questions[at], lexicon.shipped()))
 
     @classmethod
@@ -124,7 +153,7 @@ class Memory:
         return next((wording for wording in alike if canonical(self._questions[wording]) == form), None)
 
     def match(self, questions: Sequence[str], keys: np.ndarray) -> list[Match]:
-        return [self._decide(found) for found in self._candidates(questions, keys, _NEIGHBOURS)]
+        return [self._decide(found) for found in self._candidates(questions, keys, _TO_MATCH)]
 
     def same_facts(self, questions: Sequence[str], keys: np.ndarray) -> list[list[tuple[int, float]]]:
         """For each new question, the stored (wording, score) pairs that it supersedes, best first.
@@ -135,7 +164,7 @@ class Memory:
         if not self._verified:
             return [[] if (same := self.exact(q)) is None else [(same, 1.0)] for q in questions]
         least = max(SUPERSEDING_PROBABILITY, min(self._threshold, 1.0))
-        found = list(self._candidates(questions, keys, _NEIGHBOURS_TO_SUPERSEDE))
+        found = list(self._candidates(questions, keys, _TO_SUPERSEDE))
         sure = [(at, c) for at, candidates in enumerate(found) for c in candidates if c.score >= least]
         reverse = [(self._wording(c.wording), Wording(questions[at], lexicon.shipped())) for at, c in sure]
         same_facts: list[list[tuple[int, float]]] = [[] for _ in questions]
@@ -156,13 +185,13 @@ class Memory:
         return Match(best.wording if opens else None, best.score, tuple(by_fact.values()))
 
     def _candidates(
-        self, questions: Sequence[str], keys: np.ndarray, count: int
+        self, questions: Sequence[str], keys: np.ndarray, breadth: _Breadth
     ) -> Iterator[list[Candidate]]:
         """Each question's scored neighbours, best first."""
         for start in range(0, len(questions), _QUESTIONS_PER_BATCH):
             batch = questions[start : start + _QUESTIONS_PER_BATCH]
             batch_keys = np.ascontiguousarray(keys[start : start + len(batch)], np.float32)
-            nearby = self._neighbours(batch_keys, count)
+            nearby = self._neighbours(batch_keys, breadth)
             scores = iter(self._scores(batch, nearby))
             for question, key, cosines in zip(batch, batch_keys, nearby, strict=True):
                 found = {at: Candidate(at, next(scores), cosine) for at, cosine in cosines.items()}
@@ -170,18 +199,17 @@ class Memory:
                     found[same] = Candidate(same, 1.0, round(float(self._keys[same] @ key), _DIGITS))
                 yield sorted(found.values(), key=lambda c: (-c.score, -c.cosine, c.wording))
 
-    def _neighbours(self, keys: np.ndarray, count: int) -> list[dict[int, float]]:
-        """For each key, the cosines of the nearest wording and of others near enough to be worth scoring."""
+    def _neighbours(self, keys: np.ndarray, breadth: _Breadth) -> list[dict[int, float]]:
+        """For each key, the wordings worth scoring, with their cosines."""
         if self._index is None:
             return [{} for _ in keys]
-        numbers = self._index.search(keys, count)
-        cosines = np.einsum("qd,qkd->qk", keys, self._keys[numbers]).astype(float).round(_DIGITS)
-        best = cosines.max(1)
-        floors = np.minimum(best, np.maximum(best - _COSINE_MARGIN, _LEAST_COSINE))
-        return [
-            {wording: cosine for wording, cosine in zip(*row, strict=True) if cosine >= floor}
-            for *row, floor in zip(numbers.tolist(), cosines.tolist(), floors.tolist(), strict=True)
-        ]
+        # Sorted, so that ties fall the same way whichever index found them.
+        numbers = np.sort(self._index.search(keys, breadth.neighbours), axis=1)
+        cosines = np.array([self._keys[row] @ key for row, key in zip(numbers, keys, strict=True)], float)
+        order = np.argsort(-cosines.round(_DIGITS), axis=1, kind="stable")[:, : breadth.neighbours]
+        numbers, cosines = (np.take_along_axis(a, order, 1) for a in (numbers, cosines.round(_DIGITS)))
+        rows = zip(numbers.tolist(), self._facts[numbers].tolist(), cosines.tolist(), strict=True)
+        return [breadth.shortlist(*row) for row in rows]
 
     def _scores(self, questions: Sequence[str], nearby: list[dict[int, float]]) -> list[float]:
         if not self._verified:
