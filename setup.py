@@ -15,15 +15,18 @@ setup(
     entry_points={"console_scripts": ["cuqa = cuqa_jax.cli.main:run"]},
     install_requires=[
         "absl-py>=2.1",
+        "beautifulsoup4>=4.13",
         "filelock>=3.16",
         "flax>=0.12.8",
         "huggingface-hub>=1.0",
         "jax>=0.10.2,<0.12.2",  # flax.nnx does not import with jax 0.12.2
-        "ml-collections>=1.0",
+        "importlib-resources",  # tensorflow-datasets needs it without saying so
         "numpy>=2.0",
+        "openpyxl>=3.1",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",
         "protobuf",
+        "pyarrow",
         "safetensors>=0.5",
         "scann>=1.4.2; sys_platform == 'linux' and python_version < '3.14'",
         "scipy>=1.13",
@@ -32,6 +35,7 @@ setup(
         "tokenizers>=0.22",
         "tqdm>=4.66",
         "transformers>=5.0",
+        "xlfmt>=0.1,<0.2",
         "xxhash>=3.5",
     ],
     extras_require={

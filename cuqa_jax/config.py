@@ -1,7 +1,17 @@
 """Settings, and the two presets."""
 
 import dataclasses
-from typing import Literal
+import math
+import typing
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from cuqa_jax.errors import InputError
+from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
+
+
+def _within(default: float, low: float, high: float = math.inf) -> Any:
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,5 +26,117 @@ class SelectorSettings:
     """
 
     method: Literal["verified", "cosine"] = "verified"
-    threshold: float = 0.5
+    threshold: float = _within(0.5, 0, 1)
     index: Literal["auto", "scann", "exact"] = "auto"
+
+
+@dataclasses.dataclass(frozen=True)
+class PluginSettings:
+    """What each phase adds to the decoder.
+
+    Attributes:
+        rank: 0 sizes each plug-in to its update.
+        alpha: The plug-in's output is scaled by alpha / rank.
+        conditioned: Whether the plug-in is told which fact matched.
+        cumulative: Whether a match in phase j opens plug-ins 1 to j (Eq. 13), or j alone.
+    """
+
+    placement: Literal["feed_forward", "qv", "all"] = "feed_forward"
+    rank: int = _within(0, 0, 4096)
+    alpha: float = _within(256.0, 1e-6)
+    dropout: float = _within(0.0, 0, 0.99)
+    conditioned: bool = True
+    cumulative: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingSettings:
+    """How a plug-in is trained. Training ends when every fact is learned, or after `max_rounds`.
+
+    Attributes:
+        schedule: `focused` skips learned facts, samples the softmax and lowers the rate as facts are
+            learned. `epochs` passes over every row at a constant rate.
+        batch_tokens: Answer tokens in a step. 0 sizes it to the update.
+    """
+
+    schedule: Literal["focused", "epochs"] = "focused"
+    learning_rate: float = _within(1.3e-3, 1e-12)
+    beta1: float = _within(0.5, 0, 0.9999)
+    beta2: float = _within(0.99, 0, 0.999999)
+    epsilon: float = _within(1e-8, 1e-30)
+    weight_decay: float = _within(0.0, 0)
+    batch_tokens: int = _within(0, 0)
+    max_rounds: int = _within(200, 1)
+    seed: int = _within(0, 0, 2**31 - 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class DecodingSettings:
+    """Greedy decoding. Token counts include the end token.
+
+    Attributes:
+        question_tokens: Longer questions are cut to this, with a warning.
+        answer_tokens: Generation stops here, and the answer is marked as truncated.
+    """
+
+    question_tokens: int = _within(MAX_QUESTION_TOKENS, 2, MAX_QUESTION_TOKENS)
+    answer_tokens: int = _within(MAX_ANSWER_TOKENS, 1, MAX_ANSWER_TOKENS)
+    repetition_penalty: float = _within(1.0, 1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    selector: SelectorSettings = SelectorSettings()
+    plugin: PluginSettings = PluginSettings()
+    training: TrainingSettings = TrainingSettings()
+    decoding: DecodingSettings = DecodingSettings()
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its dotted name."""
+        return {f"{s}.{k}": v for s, section in dataclasses.asdict(self).items() for k, v in section.items()}
+
+    def override(self, changes: Mapping[str, Any]) -> "Settings":
+        """A copy with checked changes, given by dotted name: `{"plugin.rank": 64}`."""
+        settings, known = self, self.flat()
+        for name, value in changes.items():
+            if name not in known:
+                raise InputError(f"There is no setting {name!r}. The settings are: {', '.join(known)}.")
+            section_name, key = name.split(".")
+            section = getattr(settings, section_name)
+            _check(name, value, section.__dataclass_fields__[key])
+            changed = dataclasses.replace(section, **{key: value})
+            settings = dataclasses.replace(settings, **{section_name: changed})
+        return settings
+
+
+def _check(name: str, value: Any, field: dataclasses.Field[Any]) -> None:
+    if field.type is bool:
+        valid, wanted = isinstance(value, bool), "true or false"
+    elif choices := typing.get_args(field.type):
+        valid, wanted = value in choices, f"one of {', '.join(choices)}"
+    else:
+        low, high = field.metadata["range"]
+        valid = type(value) in (int, field.type) and math.isfinite(value) and low <= value <= high
+        wanted = f"{'a whole number' if field.type is int else 'a number'} from {low} to {high}"
+    if not valid:
+        raise InputError(f"{name} must be {wanted}, not {value!r}.")
+
+
+PRESETS = {
+    "default": Settings(),
+    "paper": Settings(
+        SelectorSettings(method="cosine", threshold=0.9),
+        PluginSettings(rank=256, alpha=1024.0, dropout=0.1, conditioned=False, cumulative=True),
+        TrainingSettings(
+            schedule="epochs",
+            learning_rate=4e-4,
+            beta1=0.9,
+            beta2=0.999,
+            epsilon=1e-6,
+            weight_decay=0.01,
+            batch_tokens=320,  # about the paper's 64 answers
+            max_rounds=80,
+        ),
+        DecodingSettings(question_tokens=25, answer_tokens=10, repetition_penalty=2.5),
+    ),
+}

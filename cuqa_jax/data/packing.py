@@ -29,6 +29,11 @@ class Ragged:
     def lengths(self) -> np.ndarray:
         return np.diff(self.offsets)
 
+    @property
+    def spans(self) -> np.ndarray:
+        """The start and length of each sequence: [sequences, 2]."""
+        return np.stack([self.offsets[:-1], self.lengths], axis=1)
+
 
 def bucket(size: int, sizes: Sequence[int]) -> int:
     """The first of `sizes` that holds `size`, or else the last."""
@@ -79,7 +84,7 @@ def pack_batches(
         raise ValueError(f"Lengths {lengths[waiting][0]} exceed the largest shape, {shapes[-1]}.")
 
 
-def lay_out(bins: Bins, offsets: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+def lay_out(bins: Bins, spans: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each slot of a [bins, width] batch comes from.
 
     Returns:
@@ -90,9 +95,9 @@ def lay_out(bins: Bins, offsets: np.ndarray, width: int) -> tuple[np.ndarray, np
     for row, members in enumerate(bins):
         used = 0
         for item in members:
-            start, stop = offsets[item], offsets[item + 1]
-            slots = slice(used, used + stop - start)
-            positions[row, slots] = np.arange(start, stop)
+            start, length = spans[item]
+            slots = slice(used, used + length)
+            positions[row, slots] = np.arange(start, start + length)
             items[row, slots] = item
             used = slots.stop
     return positions, items

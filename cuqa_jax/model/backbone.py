@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,12 +14,29 @@ import xxhash
 from cuqa_jax.caches import keep_compiled_programs
 from cuqa_jax.data.tokenizer import Tokenizer
 from cuqa_jax.model import checkpoint, encoding
+from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.t5 import T5
+
+
+def _fingerprint(arch: Architecture, weights: checkpoint.Weights, tokenizer: Tokenizer) -> str:
+    # Stores hold this value, so its recipe must never change.
+    unseen_in_weights = [
+        arch.num_heads,
+        arch.relative_attention_max_distance,
+        arch.layer_norm_epsilon,
+        arch.decoder_start_token_id,
+        arch.eos_token_id,
+        arch.scale_decoder_outputs,
+    ]
+    digest = xxhash.xxh3_128(json.dumps([unseen_in_weights, tokenizer.pieces, sorted(weights)]).encode())
+    for name in sorted(weights):
+        digest.update(np.ascontiguousarray(weights[name]).view(np.uint8).data)
+    return digest.hexdigest()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Backbone:
-    """The base model. `fingerprint` is a hash of the files that it was loaded from."""
+    """The base model. `fingerprint` hashes what it computes, whatever the file format."""
 
     model: T5
     tokenizer: Tokenizer
@@ -36,10 +54,8 @@ class Backbone:
         folder = checkpoint.locate(os.fspath(name), revision)
         arch, weights = checkpoint.read(folder)
         tokenizer = Tokenizer.load(folder)
-        digest = xxhash.xxh3_128(repr((dataclasses.astuple(arch), tokenizer.pieces)).encode())
-        for key in sorted(weights):
-            digest.update(np.ascontiguousarray(weights[key]).view(np.uint8).data)
-        return cls(checkpoint.build(arch, weights, dtype), tokenizer, folder, digest.hexdigest())
+        fingerprint = _fingerprint(arch, weights, tokenizer)
+        return cls(checkpoint.build(arch, weights, dtype), tokenizer, folder, fingerprint)
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:

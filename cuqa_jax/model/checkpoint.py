@@ -28,7 +28,7 @@ _UNUSED = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weigh
 
 
 def locate(name: str, revision: str | None = None) -> Path:
-    """The folder of a model given as a folder or a hub name. The hub is asked only when its cache lacks it."""
+    """The folder of a model given as a folder or a hub name. The hub is asked only if it is not cached."""
     if Path(name).expanduser().is_dir() and revision is None:
         return Path(name).expanduser()
     import huggingface_hub as hub

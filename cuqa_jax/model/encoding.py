@@ -41,8 +41,9 @@ def encode(
     """Encodes token sequences, calling `advance` with the number finished by each batch."""
     tokens = packing.Ragged.of(questions)
     states = _allocate(len(tokens.ids), model.arch.d_model)
-    for bins, (width,) in packing.pack_batches(tokens.lengths[:, None], _WIDTHS, _BATCH_TOKENS):
-        positions, items = packing.lay_out(bins, tokens.offsets, width)
+    spans = tokens.spans
+    for bins, (width,) in packing.pack_batches(spans[:, 1:], _WIDTHS, _BATCH_TOKENS):
+        positions, items = packing.lay_out(bins, spans, width)
         real = items >= 0
         states[positions[real]] = np.asarray(_encode(model, tokens.ids[positions], items))[real]
         advance(sum(map(len, bins)))

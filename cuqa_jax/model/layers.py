@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +15,9 @@ from cuqa_jax.model.architecture import Architecture
 WeightSource = Callable[[str, tuple[int, ...]], jax.Array]
 # Takes a site's name, its input and its frozen output, and returns the output to use.
 Adapt = Callable[[str, jax.Array, jax.Array], jax.Array]
+
+# NumPy on the host, and a JAX array inside a compiled function.
+AnyArray = Any
 
 MASKED = -1e9
 

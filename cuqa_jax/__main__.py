@@ -1,0 +1,3 @@
+from cuqa_jax.cli.main import run
+
+run()

@@ -1,0 +1,66 @@
+"""The `cuqa` command. Results go to standard output; progress and errors go to standard error."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from cuqa_jax.cli.commands import COMMANDS
+from cuqa_jax.cli.options import Options
+from cuqa_jax.cli.printing import plain
+from cuqa_jax.errors import CuqaError, InputError
+
+_HELP = {"-h", "--help", "--helpfull", "--helpshort"}
+
+
+def _overview() -> str:
+    lines = [f"  {name:9} {command.run.__doc__}" for name, command in COMMANDS.items()]
+    return "\n".join(["Usage: cuqa COMMAND [FLAGS]", "", *lines, "", "cuqa COMMAND --help lists its flags."])
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    if not argv or argv[0] in {*_HELP, "help"}:
+        print(_overview())
+        return 0
+    name, *rest = argv
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}.\n{_overview()}")
+    command = COMMANDS[name]
+    options = Options(command.required + command.optional)
+    if _HELP & set(rest):
+        usage = " ".join(
+            ["cuqa", name, *(f"--{flag}={flag.upper()}" for flag in command.required), command.argument]
+        )
+        print(f"Usage: {usage.strip()} [FLAGS]\n\n{command.run.__doc__}\n\n{options.help()}")
+        return 0
+    options.parse(rest)
+    if missing := [f"--{flag}" for flag in command.required if options[flag] is None]:
+        raise InputError(f"cuqa {name} needs {' and '.join(missing)}.")
+    if options.arguments and not command.argument:
+        raise InputError(f"cuqa {name} takes only flags, not {options.arguments[0]!r}.")
+    return command.run(options) or 0
+
+
+def main(argv: Sequence[str]) -> int:
+    try:
+        return _dispatch(argv)
+    except CuqaError as error:
+        print("cuqa:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("cuqa: interrupted.", file=sys.stderr)
+        return 130
+
+
+def run() -> None:
+    logger = logging.getLogger("cuqa_jax")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # such as `cuqa log | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    sys.exit(status)

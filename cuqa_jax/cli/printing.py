@@ -1,0 +1,121 @@
+"""Results as text for people."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from cuqa_jax import results
+from cuqa_jax.data.reading import describe_problems
+from cuqa_jax.metrics import exact_match
+from cuqa_jax.rows import Problem
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def plain(text: str) -> str:
+    """Escapes control characters, so that users' text stays on its line and cannot drive the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _percent(share: float) -> str:
+    # Rounding must not hide a single miss among thousands.
+    return f"{min(max(share, 0.0001), 0.9999) if 0 < share < 1 else share:.2%}"
+
+
+def _skipped(problems: Sequence[Problem], unit: str) -> Iterator[str]:
+    if problems:
+        yield f"Skipped {_count(len({problem.line for problem in problems}), 'bad row')}:"
+        yield from describe_problems(problems, unit).splitlines()
+
+
+def _misses(heading: str, misses: Sequence[results.Miss]) -> Iterator[str]:
+    if misses:
+        yield f"{heading} ({len(misses):,}):"
+    for miss in misses:
+        yield f'  {miss.question} -> "{miss.generated}", not "{miss.answer}"'
+
+
+def update(result: results.Update) -> Iterator[str]:
+    yield (
+        f"Phase {result.phase}: {_count(result.facts, 'fact')} in {_count(result.questions, 'wording')}, "
+        f"{_percent(result.exact_match)} exact match, {result.seconds:.1f} s."
+    )
+    yield from _skipped(result.skipped, result.unit)
+    if result.conflicts:
+        yield f"Two answers to one question or id; the later row wins ({len(result.conflicts):,}):"
+    for conflict in result.conflicts:
+        for verdict, row in (("overruled", conflict.overruled), ("kept", conflict.kept)):
+            yield f'  {verdict:9} {result.unit} {row.line}: {row.question} -> "{row.answer}"'
+    if result.superseded:
+        yield f"Superseded ({len(result.superseded):,}):"
+    for s in result.superseded:
+        new = "the same answer" if exact_match(s.answer, [s.old_answer]) else f'"{s.answer}"'
+        wording = "" if s.reason == "question" else f" (same {s.reason}: {s.question})"
+        yield f'  phase {s.old_phase}: {s.old_question} -> "{s.old_answer}", now {new}{wording}'
+    yield from _misses("Not learned", result.unlearned)
+
+
+def answer(result: results.Answer, explain: bool) -> Iterator[str]:
+    yield (
+        result.answer
+        + " [stored answer]" * (result.origin == "retrieved")
+        + " [truncated]" * result.truncated
+    )
+    if explain:
+        by = f"phase {result.phase}" if result.phase else "the base model: no taught fact is near enough"
+        yield f"  {result.question} was answered by {by}."
+        for near in result.nearest:
+            scores = f"score {near.score:.3f}  cosine {near.cosine:.2f}"
+            yield f'  {scores}  phase {near.phase}  {near.question} -> "{near.answer}"'
+
+
+def evaluation(result: results.Evaluation) -> Iterator[str]:
+    if result.origin == "retrieved":
+        yield "Matched questions got their stored answers, not generated ones."
+    yield f"Exact match: {_percent(result.exact_match)} of {_count(result.count, 'question')}"
+    if paraphrases := result.paraphrases:
+        yield f"Paraphrases: {_percent(paraphrases.exact_match)} of {paraphrases.count:,}"
+    if unrelated := result.unrelated:
+        yield (
+            f"Unrelated:   {_percent(unrelated.changed)} of {unrelated.count:,} changed, "
+            f"{_percent(unrelated.opened)} opened a gate"
+            + f" ({unrelated.taught:,} more are taught questions)"
+            * bool(unrelated.taught)
+        )
+    yield "Selector (expected phase: chosen phase x count):"
+    for expected, chosen in result.confusion.items():
+        yield f"  {expected}: " + ", ".join(f"{phase} x {count:,}" for phase, count in chosen.items())
+    yield from _skipped(result.skipped, result.unit)
+
+
+def log_entry(entry: results.LogEntry) -> Iterator[str]:
+    subject = "" if entry.phase is None else f" {'to ' * (entry.operation == 'rollback')}phase {entry.phase}"
+    details = [f"{number:,} {what}" for what, number in entry.counts.items() if number]
+    if entry.exact_match is not None:
+        details.append(f"{_percent(entry.exact_match)} exact match")
+    if entry.source:
+        details.append(f"from {entry.source} (sha256 {(entry.sha256 or '')[:12]})")
+    if entry.operation not in ("update", "retract"):
+        details.append(f"phases in use: {' '.join(map(str, entry.active)) or 'none'}")
+    name = f" ({entry.name})" if entry.name else ""
+    yield f"{entry.time}  {entry.operation}{subject}{name}: {', '.join(details)}"
+
+
+def retraction(result: results.Retraction) -> Iterator[str]:
+    for heading, facts in (("Retracted", result.retracted), ("Applies again", result.revived)):
+        if facts:
+            yield f"{heading} ({len(facts):,}):"
+        yield from (f'  phase {fact.phase}: {fact.question} -> "{fact.answer}"' for fact in facts)
+    yield from _skipped(result.skipped, result.unit)
+
+
+def verification(result: results.Verification) -> Iterator[str]:
+    yield from result.damage
+    if not result.damage:
+        answered = result.questions - len(result.unanswered)
+        questions = _count(result.questions, "question")
+        yield f"{_count(result.files, 'file')} intact; {answered:,} of {questions} answered."
+    yield from _misses("Not answered", result.unanswered)

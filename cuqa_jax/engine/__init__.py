@@ -1,0 +1,1 @@
+"""The operations behind `QA`: they bring the store, the selector and the model together."""

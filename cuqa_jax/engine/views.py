@@ -1,0 +1,123 @@
+"""One whole state of a store: its live facts, their memory and their plug-ins."""
+
+import bisect
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from cuqa_jax.engine.session import Session
+from cuqa_jax.errors import StoreError
+from cuqa_jax.rows import Row
+from cuqa_jax.selector import keys as selector_keys
+from cuqa_jax.selector.memory import Memory
+from cuqa_jax.store import disk, phases
+from cuqa_jax.store.history import Ref, State
+from cuqa_jax.store.ledger import Ledger
+from cuqa_jax.store.manifest import Manifest
+
+if TYPE_CHECKING:
+    from cuqa_jax.model.lora import Bank
+
+# Small plug-ins share a batch up to this joint rank, which adds about a fifth to the decoder's work.
+_BANK_RANK = 256
+_BANKS_KEPT = 16
+
+
+class Part(NamedTuple):
+    """One part of a phase's plug-in."""
+
+    phase: int
+    number: int
+
+
+class View:
+    def __init__(self, session: Session, manifest: Manifest, state: State) -> None:
+        self.session, self.manifest, self.state = session, manifest, state
+        self.ledger = Ledger(state, {number: session.facts(manifest, number) for number in state.active})
+        self._derived_is_saved = False
+        self.bank = functools.lru_cache(_BANKS_KEPT)(self._bank)
+        self.plugin = functools.lru_cache(8 * _BANKS_KEPT)(self._plugin)
+
+    @functools.cached_property
+    def _memory_name(self) -> str:
+        hashes = [self.manifest.phases[number].facts_hash for number in self.state.active]
+        return f"memory-{selector_keys.VERSION}-{disk.digest(repr((self.state.identity(), hashes)).encode())}"
+
+    @functools.cached_property
+    def memory(self) -> Memory:
+        """Its wording numbers are places in `ledger.wordings`."""
+        session, manifest, wordings = self.session, self.manifest, self.ledger.wordings
+        space = session.key_space(manifest)
+        keys = np.empty((len(wordings), space.width), np.float32)
+        origins = np.array([(w.origin.phase, w.place) for w in wordings], int).reshape(-1, 2)
+        for number in self.state.active:
+            own = origins[:, 0] == number
+            keys[own] = session.keys(manifest, number)[origins[own, 1]]
+        numbers: dict[Ref, int] = {}
+        facts = np.array([numbers.setdefault(wording.owner, len(numbers)) for wording in wordings], int)
+        contents = (
+            space,
+            [wording.question for wording in wordings],
+            keys,
+            facts,
+            manifest.settings.selector,
+        )
+        if saved := session.folder.derived.find(self._memory_name):
+            self._derived_is_saved = session.keys_are_saved(manifest, self.state.active)
+            return Memory.load(saved, *contents)
+        return Memory.build(*contents)
+
+    def save_derived(self) -> None:
+        """Keeps the keys and index for the next process, unless a writer is at work or has moved on."""
+        folder = self.session.folder
+        memory = self.memory
+        if self._derived_is_saved:
+            return
+        with folder.writing_if_free() as free:
+            if free and folder.manifest() is self.manifest:
+                folder.derived.keep_only(
+                    {self.session.keys_name(self.manifest, n) for n in self.manifest.phases}
+                )
+                for number in self.state.active:
+                    self.session.save_keys(self.manifest, number)
+                folder.derived.save(self._memory_name, memory.save)
+                self._derived_is_saved = True
+
+    def known_fact(self, row: Row) -> Ref | None:
+        """The live fact that has the row's question among its wordings, or else its id."""
+        wording = self.memory.exact(row.question)
+        return self.ledger.by_id.get(row.id or "") if wording is None else self.ledger.wordings[wording].owner
+
+    def part_of(self, ref: Ref) -> Part:
+        return Part(ref.phase, bisect.bisect_right(self.manifest.phases[ref.phase].part_starts, ref.fact) - 1)
+
+    def banks_for(self, parts: Sequence[Part]) -> list[tuple[Part, ...]]:
+        """Groups of parts that hold all of `parts`, each to be served by one bank."""
+        if self.manifest.settings.plugin.cumulative:
+            return [tuple(Part(number, 0) for number in self.state.active)] if parts else []
+        groups: list[list[Part]] = []
+        room = 0
+        for part in sorted(set(parts)):
+            rank = self.manifest.phases[part.phase].rank
+            if rank > room:
+                groups.append([])
+                room = _BANK_RANK
+            groups[-1].append(part)
+            room -= rank
+        return [tuple(group) for group in groups]
+
+    def _plugin(self, part: Part) -> phases.Plugin:
+        hashes = self.manifest.phases[part.phase].hashes
+        try:
+            return phases.read_part(self.session.folder.phase(part.phase), part.number, hashes)
+        except (OSError, ValueError) as error:  # compacting can remove the files after their check
+            raise StoreError(f"The plug-in of phase {part.phase} cannot be read: {error}") from error
+
+    def _bank(self, parts: tuple[Part, ...]) -> "Bank":
+        from cuqa_jax.model.lora import Bank
+
+        return Bank.of(
+            [self.plugin(part) for part in parts], [self.manifest.phases[p.phase].alpha for p in parts]
+        )

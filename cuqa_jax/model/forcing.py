@@ -1,0 +1,119 @@
+"""Runs the decoder over whole answers at once, packed: for training, and for checking drafts."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cuqa_jax.data import packing
+from cuqa_jax.model.encoding import Encoded
+from cuqa_jax.model.layers import AnyArray
+from cuqa_jax.model.lora import Bank
+from cuqa_jax.model.t5 import T5
+from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
+
+# A lead that rounding cannot overturn, so the decoding loop would pick the same token.
+SURE_LEAD = 0.1
+
+_SHAPES = ((32, 128), (MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS))
+_CHECK_TOKENS = (32, 256)
+
+
+class Batch(NamedTuple):
+    """Packed examples. A segment is the example's number, or -1 for padding."""
+
+    targets: AnyArray  # [rows, length]
+    segments: AnyArray  # [rows, length]
+    gates: AnyArray  # [rows, length, phases]
+    codes: AnyArray  # [rows, length, CODE_SIZE]
+    states: AnyArray  # [rows, question length, d_model]
+    state_segments: AnyArray  # [rows, question length]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """Questions and answers to pair up. `gates` and `codes` have a row for each answer."""
+
+    questions: Encoded
+    answers: packing.Ragged
+    gates: np.ndarray
+    codes: np.ndarray
+
+    def slots(self, questions: np.ndarray, answers: np.ndarray) -> np.ndarray:
+        """How many of a batch's answer tokens each example uses up, by its answer or its long question."""
+        width, question_width = _SHAPES[0]
+        by_question = self.questions.lengths[questions] * width / question_width
+        return np.maximum(self.answers.lengths[answers], by_question)
+
+    def batches(self, questions: np.ndarray, answers: np.ndarray, tokens: Sequence[int]) -> Iterator[Batch]:
+        """Example i pairs question number `questions[i]` with answer number `answers[i]`."""
+        answer_spans, question_spans = self.answers.spans[answers], self.questions.spans[questions]
+        lengths = np.stack([answer_spans[:, 1], question_spans[:, 1]], axis=1)
+        for bins, (width, question_width) in packing.pack_batches(lengths, _SHAPES, tokens):
+            positions, segments = packing.lay_out(bins, answer_spans, width)
+            state_positions, state_segments = packing.lay_out(bins, question_spans, question_width)
+            owners = answers[segments]
+            yield Batch(
+                self.answers.ids[positions],
+                segments,
+                self.gates[owners],
+                self.codes[owners],
+                self.questions.states[state_positions],
+                state_segments,
+            )
+
+
+def last_states(
+    model: T5, bank: Bank, batch: Batch, dropout: float = 0.0, dropout_key: jax.Array | None = None
+) -> jax.Array:
+    """The decoder's state before each target token."""
+    continues = (jnp.roll(batch.segments, 1, axis=1) == batch.segments).at[:, 0].set(False)
+    inputs = jnp.where(continues, jnp.roll(batch.targets, 1, axis=1), model.arch.decoder_start_token_id)
+    adapters = bank.adapters(batch.gates, batch.codes, model.embedding.dtype, dropout, dropout_key)
+    return model.decode(inputs, batch.segments, batch.states, batch.state_segments, adapters)
+
+
+class Margins(NamedTuple):
+    """For each token of a batch: its lead over the best other token, and its example."""
+
+    leads: jax.Array
+    segments: jax.Array
+
+
+def leads(logits: jax.Array, targets: jax.Array) -> jax.Array:
+    is_target = jnp.arange(logits.shape[-1]) == targets[..., None]
+    own = jnp.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
+    return own - jnp.where(is_target, -jnp.inf, logits).max(axis=-1)
+
+
+def least_leads(batches: Iterable[Margins], examples: int) -> np.ndarray:
+    """Each example's smallest lead. If it is positive, greedy decoding gives exactly that answer."""
+    least = np.full(examples + 1, np.inf, np.float32)
+    for margins in batches:
+        np.minimum.at(least, np.asarray(margins.segments), np.nan_to_num(margins.leads, nan=-np.inf))
+    return least[:-1]
+
+
+class Verdict(NamedTuple):
+    """Each example's smallest lead, and the tokens that beat a target anywhere."""
+
+    leads: np.ndarray
+    rivals: np.ndarray
+
+
+@jax.jit
+def _check(model: T5, bank: Bank, batch: Batch) -> tuple[Margins, jax.Array]:
+    logits = model.logits(last_states(model, bank, batch))
+    winners = logits.argmax(axis=-1)
+    rivals = jnp.where((batch.segments >= 0) & (winners != batch.targets), winners, -1)
+    return Margins(leads(logits, batch.targets), batch.segments), rivals
+
+
+def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: np.ndarray) -> Verdict:
+    """Scores at least one answer against the whole vocabulary."""
+    results = [_check(model, bank, batch) for batch in pairs.batches(questions, answers, _CHECK_TOKENS)]
+    rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))
+    return Verdict(least_leads([margins for margins, _ in results], len(questions)), rivals[rivals >= 0])

@@ -1,0 +1,158 @@
+"""What `QA`'s operations return. `dataclasses.asdict` of each is the command line's `--json` output."""
+
+import dataclasses
+from typing import Literal
+
+from cuqa_jax.facts import Conflict
+from cuqa_jax.rows import Problem
+
+
+@dataclasses.dataclass(frozen=True)
+class Neighbor:
+    """A taught fact near a question, by its nearest wording."""
+
+    question: str
+    answer: str
+    phase: int
+    score: float
+    cosine: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    """A question's answer, and why.
+
+    Attributes:
+        phase: The update that answered, or None if the base model did.
+        score: The selector's score for the nearest fact.
+        matched: The stored question that opened the gate.
+        origin: `retrieved` if this is the stored answer, and not the model's output.
+        truncated: Whether generation reached the token limit.
+        nearest: The nearest facts, if an explanation was asked for.
+    """
+
+    question: str
+    answer: str
+    phase: int | None = None
+    score: float = 0.0
+    matched: str | None = None
+    origin: Literal["generated", "retrieved"] = "generated"
+    truncated: bool = False
+    nearest: tuple[Neighbor, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Miss:
+    """A taught question for which the model generates something else."""
+
+    question: str
+    answer: str
+    generated: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Superseded:
+    """An older fact that a new one replaced, because of the same `id`, `question` or `meaning`."""
+
+    old_question: str
+    old_answer: str
+    old_phase: int
+    question: str
+    answer: str
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Update:
+    """A new phase. `exact_match` is over its taught questions; `unit` is what line numbers count."""
+
+    phase: int
+    facts: int
+    questions: int
+    exact_match: float
+    seconds: float
+    unlearned: list[Miss]
+    superseded: list[Superseded]
+    conflicts: list[Conflict]
+    skipped: list[Problem]
+    unit: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Retracted:
+    question: str
+    answer: str
+    phase: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Retraction:
+    """The facts taken out, and the older facts that apply again."""
+
+    retracted: list[Retracted]
+    revived: list[Retracted]
+    skipped: list[Problem]
+    unit: str
+
+
+@dataclasses.dataclass(frozen=True)
+class LogEntry:
+    """One operation. `active` lists the phases in use after it."""
+
+    time: str
+    operation: str
+    phase: int | None
+    name: str | None
+    source: str | None
+    sha256: str | None
+    counts: dict[str, int]
+    exact_match: float | None
+    active: list[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Verification:
+    """`ok` if every file is intact and every live question gets its answer."""
+
+    ok: bool
+    files: int
+    questions: int
+    damage: list[str]
+    unanswered: list[Miss]
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    count: int
+    exact_match: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Locality:
+    """Shares of the unrelated questions that opened a gate, and whose answer is not the base model's.
+
+    Questions that are themselves taught are left out, and counted in `taught`.
+    """
+
+    count: int
+    opened: float
+    changed: float
+    taught: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """Exact match on a file's questions and on held-out paraphrases.
+
+    `confusion[expected][chosen]` counts the selector's decisions. Its keys are phase numbers, `base`,
+    and `untaught` for a question whose fact the store does not know by id or wording.
+    """
+
+    count: int
+    exact_match: float
+    origin: str
+    paraphrases: Score | None
+    unrelated: Locality | None
+    confusion: dict[str, dict[str, int]]
+    skipped: list[Problem]
+    unit: str

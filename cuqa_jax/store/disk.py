@@ -1,0 +1,69 @@
+"""Durable writes, and hashes that show damage."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import xxhash
+
+from cuqa_jax.errors import StoreError
+
+Hashes = dict[str, str]
+
+_CHUNK_BYTES = 1 << 20
+
+
+def digest(data: bytes) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def _file_digest(path: Path) -> str:
+    hasher = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            hasher.update(chunk)
+    return hasher.hexdigest()
+
+
+def hash_files(folder: Path) -> Hashes:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): _file_digest(path) for path in files}
+
+
+def damage(folder: Path, hashes: Mapping[str, str], prefix: str = "") -> Iterator[str]:
+    """What is wrong with the files whose names start with `prefix`."""
+    for name, expected in hashes.items():
+        try:
+            if name.startswith(prefix) and _file_digest(folder / name) != expected:
+                yield f"{folder / name} has changed since it was written."
+        except OSError as error:
+            yield f"{folder / name} cannot be read: {error.strerror}."
+
+
+def require_intact(folder: Path, hashes: Mapping[str, str], prefix: str = "") -> None:
+    for fault in damage(folder, hashes, prefix):
+        raise StoreError(f"The store is damaged: {fault} Restore the file from a copy.")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def publish(draft: Path, destination: Path) -> None:
+    """Moves a finished file or folder into place in one step that survives a power cut."""
+    for path in (*draft.rglob("*"), draft):
+        _sync(path)
+    draft.replace(destination)
+    _sync(destination.parent)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

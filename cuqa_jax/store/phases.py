@@ -1,0 +1,54 @@
+"""The files of one phase: its facts, and an Orbax checkpoint for each part of its plug-in."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cuqa_jax import arrays
+from cuqa_jax.facts import Fact
+from cuqa_jax.store import disk
+from cuqa_jax.store.manifest import FACTS_FILE, Phase
+
+Plugin = list[dict[str, dict[str, Any]]]
+
+
+def write_facts(folder: Path, facts: Sequence[Fact]) -> None:
+    lines = (json.dumps(vars(fact), ensure_ascii=False) + "\n" for fact in facts)
+    (folder / FACTS_FILE).write_bytes("".join(lines).encode())
+
+
+def read_facts(folder: Path, phase: Phase) -> list[Fact]:
+    disk.require_intact(folder, phase.hashes, FACTS_FILE)
+    saved = json.loads(b"[" + b",".join((folder / FACTS_FILE).read_bytes().splitlines()) + b"]")
+    return [
+        Fact(tuple(f["questions"]), f["answer"], tuple(f["aliases"]), tuple(f["ids"]), f["source"], f["line"])
+        for f in saved
+    ]
+
+
+def part_name(part: int) -> str:
+    return f"plugin-{part}"
+
+
+def write_part(folder: Path, part: int, plugin: Plugin) -> None:
+    """Stacks the blocks, because a checkpoint of few arrays restores fastest."""
+    stacked = {
+        f"{site}_{name}": np.stack([block[site][name] for block in plugin])
+        for site, matrices in plugin[0].items()
+        for name in matrices
+    }
+    arrays.save(folder / part_name(part), stacked)
+
+
+def read_part(folder: Path, part: int, hashes: disk.Hashes) -> Plugin:
+    disk.require_intact(folder, hashes, f"{part_name(part)}/")
+    stacked = arrays.load(folder / part_name(part))
+    plugin: Plugin = [{} for _ in next(iter(stacked.values()))]
+    for key, matrices in stacked.items():
+        site, name = key.split("_")
+        for block, matrix in zip(plugin, matrices, strict=True):
+            block.setdefault(site, {})[name] = matrix
+    return plugin

@@ -1,0 +1,52 @@
+"""Periodic Orbax checkpoints of a run, so that the same command resumes it."""
+
+import logging
+import shutil
+import time
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from cuqa_jax import arrays
+
+SECONDS_BETWEEN_SNAPSHOTS = 20.0
+
+_log = logging.getLogger(__name__)
+
+
+class Snapshots:
+    """Keeps the latest state of one run in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._last_saved = time.monotonic()
+
+    def _numbers(self) -> list[int]:
+        # Orbax renames a checkpoint to its number only when it is whole.
+        return sorted(int(path.name) for path in self._folder.glob("*") if path.name.isdigit())
+
+    def restore(self, fresh: Any) -> Any:
+        """The latest snapshot, shaped like `fresh`, or else `fresh` itself."""
+        if not (numbers := self._numbers()):
+            return fresh
+        leaves, structure = jax.tree.flatten(fresh)
+        try:
+            saved = arrays.load(self._folder / str(numbers[-1]))
+            restored = [saved[str(i)].reshape(np.shape(leaf)) for i, leaf in enumerate(leaves)]
+        except (OSError, ValueError, KeyError) as error:
+            _log.warning("Starting again, because the interrupted run's snapshot is unusable: %s", error)
+            return fresh
+        _log.info("Resuming the interrupted run.")
+        return jax.tree.unflatten(structure, restored)
+
+    def save_if_due(self, state: Any) -> None:
+        if time.monotonic() - self._last_saved < SECONDS_BETWEEN_SNAPSHOTS:
+            return
+        earlier = self._numbers()
+        leaves = {str(i): np.atleast_1d(leaf) for i, leaf in enumerate(jax.tree.leaves(state))}
+        arrays.save(self._folder / str(max(earlier, default=0) + 1), leaves)
+        for number in earlier:
+            shutil.rmtree(self._folder / str(number))
+        self._last_saved = time.monotonic()

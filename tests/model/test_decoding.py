@@ -1,0 +1,79 @@
+import jax
+import numpy as np
+import pytest
+
+from cuqa_jax.config import PRESETS, DecodingSettings, PluginSettings
+from cuqa_jax.data.packing import Ragged
+from cuqa_jax.model import decoding, encoding, forcing, lora
+from cuqa_jax.model.architecture import Architecture
+
+QUESTIONS = [f"who runs {'x' * n}{n}" for n in (1, 40, 3, 9, 150, 2, 5, 7, 11)]
+ROWS = np.arange(len(QUESTIONS))
+SHORT = DecodingSettings(answer_tokens=12)
+CODES = lora.fact_codes(QUESTIONS)
+
+
+def random_plugin(backbone, rank, seed):
+    plugin = lora.new_plugin(backbone.model.arch, PluginSettings(placement="all"), rank, seed)
+    random = np.random.default_rng(seed)
+    return jax.tree.map(
+        lambda matrix: matrix + 0.01 * random.standard_normal(matrix.shape, np.float32), plugin
+    )
+
+
+def generate(backbone, plugins=(), positions=None, cumulative=False, settings=SHORT):
+    bank = lora.Bank.of(plugins, [16.0] * len(plugins)) if plugins else None
+    plugged = bank and decoding.Plugged(
+        bank, bank.gates(np.broadcast_to(positions, len(ROWS)), cumulative), CODES
+    )
+    return decoding.generate(backbone.model, backbone.encode(QUESTIONS), ROWS, settings, plugged)
+
+
+@pytest.fixture(scope="module")
+def plugins(tiny_backbone):
+    return [random_plugin(tiny_backbone, 8, 1), random_plugin(tiny_backbone, 4, 2)]
+
+
+def test_packing_does_not_change_the_encoder_states(tiny_backbone):
+    alone = [tiny_backbone.encode([question]).states for question in QUESTIONS]
+    np.testing.assert_allclose(tiny_backbone.encode(QUESTIONS).states, np.concatenate(alone), atol=1e-4)
+
+
+def test_states_past_the_memory_bound_go_to_disk(tiny_backbone, monkeypatch):
+    expected = tiny_backbone.encode(QUESTIONS).states
+    monkeypatch.setattr(encoding, "MAX_STATE_BYTES_IN_MEMORY", 1000)
+    spilled = tiny_backbone.encode(QUESTIONS).states
+    assert isinstance(spilled, np.memmap)
+    np.testing.assert_array_equal(spilled, expected)
+
+
+def test_each_question_of_a_mixed_batch_gets_only_its_own_plugin(tiny_backbone, plugins):
+    alone = {-1: generate(tiny_backbone)} | {
+        i: generate(tiny_backbone, [p], 0) for i, p in enumerate(plugins)
+    }
+    assert alone[-1] != alone[0] != alone[1] != alone[-1]
+    positions = ROWS % 3 - 1
+    assert generate(tiny_backbone, plugins, positions) == [alone[p][row] for row, p in enumerate(positions)]
+
+
+def test_cumulative_gates_open_every_earlier_phase(plugins):
+    gates = lora.Bank.of(plugins, [1.0, 1.0]).gates(np.array([-1, 0, 1]), cumulative=True)
+    assert gates[:, :3].astype(int).tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0]]
+
+
+def test_a_draft_passes_exactly_when_the_cached_loop_gives_it(tiny_backbone, plugins):
+    greedy = generate(tiny_backbone, plugins, ROWS % 2, settings=DecodingSettings(answer_tokens=40))
+    drafts = [tokens if row % 3 else [*tokens[:-1], tokens[-1] ^ 1] for row, tokens in enumerate(greedy)]
+    bank = lora.Bank.of(plugins, [16.0, 16.0])
+    pairs = forcing.Pairs(
+        tiny_backbone.encode(QUESTIONS), Ragged.of(drafts), bank.gates(ROWS % 2, False), CODES
+    )
+    verdict = forcing.check(tiny_backbone.model, bank, pairs, ROWS, ROWS)
+    assert (verdict.leads > 0).tolist() == [row % 3 != 0 for row in ROWS]
+    assert set(verdict.rivals) == {tokens[-1] for tokens in greedy[::3]}
+
+
+def test_the_paper_preset_has_the_papers_parameter_count():
+    large = Architecture(d_model=1024, d_ff=4096, num_heads=16, num_layers=24, num_decoder_layers=24)
+    shapes = lora.shapes(large, PRESETS["paper"].plugin, 256)
+    assert 24 * sum(np.prod(shape) for site in shapes.values() for shape in site.values()) == 62_914_560
