@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from cuqa_jax.config import SelectorSettings
 from cuqa_jax.errors import InputError
 from cuqa_jax.rows import canonical
 from cuqa_jax.selector.fitting.public import FITTED_PHASE
+from cuqa_jax.selector.keys import KeySpace
+from cuqa_jax.selector.memory import Match, Memory
 
 DEVELOPED_PHASE = "D"
 
@@ -38,6 +43,35 @@ class SelectorSet:
     taught: list[Taught]
     paraphrases: list[Query]
     unrelated: list[Query]
+
+
+class Store:
+    """The default selector over some taught rows. Of rows with one question, the last is kept."""
+
+    def __init__(self, taught: Sequence[Taught]) -> None:
+        self.rows = list({canonical(row.question): row for row in taught}.values())
+        self.by_fact: dict[str | None, Taught] = {row.fact: row for row in taught}
+        numbers = {fact: number for number, fact in enumerate(self.by_fact)}
+        questions, facts = (
+            [row.question for row in self.rows],
+            np.array([numbers[row.fact] for row in self.rows]),
+        )
+        self.space = KeySpace.of_words()
+        self.keys = self.space.keys(questions)
+        self._memory = Memory.build(self.space, questions, self.keys, facts, SelectorSettings())
+
+    def match(self, questions: Sequence[str]) -> list[Match]:
+        return self._memory.match(questions, self.space.keys(questions))
+
+    def same_facts(self, questions: Sequence[str]) -> list[list[tuple[int, float]]]:
+        return self._memory.same_facts(questions, self.space.keys(questions))
+
+    def row(self, match: Match) -> Taught | None:
+        return None if match.wording is None else self.rows[match.wording]
+
+
+def share(outcomes: Sequence[float] | np.ndarray) -> float:
+    return round(float(np.mean(outcomes)), 4)
 
 
 def read_rows(path: Path) -> list[dict[str, Any]]:

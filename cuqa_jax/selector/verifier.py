@@ -12,6 +12,8 @@ from cuqa_jax.selector.features import Pair, Side
 
 FILE = assets.FOLDER / "verifier.npz"
 TWIN_PROBABILITY = 0.01
+PRIOR_LOGIT = 0.7
+"""Added to every logit, since near-twins are rarer among real questions than among the fitted pairs."""
 
 Weights = Mapping[str, Any]
 
@@ -53,21 +55,25 @@ def forward(xp: Any, weights: Weights, sides: Sequence[Side], vectors: Sequence[
 
 
 class Verifier:
-    """The fitted network with the rules for near-twins."""
+    """Several fitted networks, whose mean logit varies less than one's, with the rules for near-twins."""
 
     def __init__(self, path: Path = FILE) -> None:
         self.lexicon = lexicon.shipped()
         with np.load(path) as file:
-            self._weights = {name: file[name].astype(np.float32) for name in file.files}
-        self._embedding = self.lexicon.vectors @ self._weights["projection"]
-        self._embedding[: len(self._weights["learned"])] += self._weights["learned"]
+            stacked = {name: file[name].astype(np.float32) for name in file.files}
+        self._networks = [
+            dict(zip(stacked, arrays, strict=True)) for arrays in zip(*stacked.values(), strict=True)
+        ]
+        self._embeddings = self.lexicon.vectors @ stacked["projection"]
+        self._embeddings[:, : stacked["learned"].shape[1]] += stacked["learned"]
 
     def logits(self, pairs: Sequence[Pair]) -> np.ndarray:
-        logits = np.empty(len(pairs))
+        logits = np.full(len(pairs), PRIOR_LOGIT)
         for batch in features.batches(pairs):
             sides = features.compare([pairs[position] for position in batch], self.lexicon)
-            vectors = [(self._embedding[side.rows], self._embedding[side.partners]) for side in sides]
-            logits[batch] = forward(np, self._weights, sides, vectors)
+            for weights, embedding in zip(self._networks, self._embeddings, strict=True):
+                vectors = [(embedding[side.rows], embedding[side.partners]) for side in sides]
+                logits[batch] += forward(np, weights, sides, vectors) / len(self._networks)
         return logits
 
     def probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:

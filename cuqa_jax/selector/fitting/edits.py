@@ -64,25 +64,25 @@ class Editor:
         word = self._rng.choice(found)
         return text[: word.start()] + self._rng.choice(choices[word[0]]) + text[word.end() :]
 
-    def _plain_words(self, text: str) -> list[str]:
+    def plain_words(self, text: str) -> list[str]:
         lower = (word for word in _WORD.findall(text) if word.islower() and word not in words.LIGHT_WORDS)
         return [word for word in lower if self._lexicon.word(word).content]
 
     def synonym(self, text: str) -> str:
-        return self._replace_word(text, {w: self._synonyms[words.stem(w)] for w in self._plain_words(text)})
+        return self._replace_word(text, {w: self._synonyms[words.stem(w)] for w in self.plain_words(text)})
 
     def contrast(self, text: str) -> str:
-        return self._replace_word(text, {w: self._contrasts[words.stem(w)] for w in self._plain_words(text)})
+        return self._replace_word(text, {w: self._contrasts[words.stem(w)] for w in self.plain_words(text)})
 
     def neighbour(self, text: str) -> str:
-        return self._replace_word(text, {word: self.neighbours(word) for word in self._plain_words(text)})
+        return self._replace_word(text, {word: self.neighbours(word) for word in self.plain_words(text)})
 
     def stranger(self, text: str) -> str:
-        return self._replace_word(text, {word: [self.ordinary_word()] for word in self._plain_words(text)})
+        return self._replace_word(text, {word: [self.ordinary_word()] for word in self.plain_words(text)})
 
     def disguised(self, a: str, b: str) -> tuple[str, str]:
         """Replaces a word of both questions by the same arbitrary one, which keeps how they relate."""
-        shared = sorted(set(self._plain_words(a)) & set(self._plain_words(b)) - {"many", "much"})
+        shared = sorted(set(self.plain_words(a)) & set(self.plain_words(b)) - {"many", "much"})
         choices = {self._rng.choice(shared): [self.ordinary_word()]} if shared else {}
         return self._replace_word(a, choices), self._replace_word(b, choices)
 
@@ -126,17 +126,17 @@ class Editor:
         return text
 
     def abbreviated(self, text: str) -> str:
-        long = [word for word in self._plain_words(text) if len(word) > 6]
+        long = [word for word in self.plain_words(text) if len(word) > 6]
         return self._replace_word(
             text, {word: [word[: self._rng.randint(3, len(word) - 2)]] for word in long}
         )
 
     def wordier(self, text: str) -> str:
         """Adds an arbitrary word, which may or may not narrow the question."""
-        return self._replace_word(text, {w: [f"{w} {self.ordinary_word()}"] for w in self._plain_words(text)})
+        return self._replace_word(text, {w: [f"{w} {self.ordinary_word()}"] for w in self.plain_words(text)})
 
     def typo(self, text: str) -> str:
-        long = [word for word in self._plain_words(text) if len(word) > 4]
+        long = [word for word in self.plain_words(text) if len(word) > 4]
         slips = {word: self.misspell(word) for word in long}
         return self._replace_word(
             text, {w: [s] for w, s in slips.items() if not self._lexicon.word(s).codes.row}
@@ -187,7 +187,7 @@ class Editor:
 
     def terser(self, text: str) -> str:
         """Drops one ordinary word, if enough remain and no alternative to it is known."""
-        plain = self._plain_words(text)
+        plain = self.plain_words(text)
         spare = {word: [""] for word in plain if len(plain) > 2 and not self._contrasts[words.stem(word)]}
         return self._replace_word(text, spare)
 

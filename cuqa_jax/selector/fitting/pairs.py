@@ -25,14 +25,17 @@ class Example(NamedTuple):
     same: float
 
 
-def _topic(relation: Relation) -> set[str]:
-    """The stems that a good share of a relation's wordings use."""
+def _topic(relation: Relation, least_share: float = 1 / 8) -> set[str]:
+    """The stems that at least a given share of a relation's wordings use."""
     wordings = (
         {words.stem(word) for word in words.split(text)[0] if lexicon.shipped().word(word).content}
         for text in relation.templates
     )
     counts = collections.Counter(stem for stems in wordings for stem in stems)
-    return {stem for stem, count in counts.items() if count >= len(relation.templates) / 8} - {"x", "nam"}
+    return {stem for stem, count in counts.items() if count >= least_share * len(relation.templates)} - {
+        "x",
+        "nam",
+    }
 
 
 class Sampler:
@@ -46,6 +49,7 @@ class Sampler:
         self._edit = Editor(self._rng, material.names)
         self._subjects = templates.read_subjects()
         self._topics = {relation: _topic(relation) for relation in relations + material.relations}
+        self._vocabulary = {relation: _topic(relation, least_share=0) for relation in self._topics}
         self._distinct = {relation: self._distinct_from(relation) for relation in self._topics}
         self._near_facts = self._nearest_facts()
         self._sources: dict[Callable[[], Example], float] = {
@@ -59,6 +63,12 @@ class Sampler:
             self._unseen_relation: 14,
         }
 
+    def _unrelated(self, a: Relation, b: Relation) -> bool:
+        """Whether relations of two kinds, whose families cannot be compared, surely ask different things."""
+        kinds = {a.kind, b.kind}
+        apart = len(kinds) == 2 and templates.FRAME not in kinds and a.family != b.family
+        return apart and self._vocabulary[a].isdisjoint(self._vocabulary[b])
+
     def _distinct_from(self, relation: Relation) -> tuple[list[Relation], list[int]]:
         """Relations that ask something else, and weights that favour those easily taken for this one."""
         topic = self._topics[relation]
@@ -66,6 +76,8 @@ class Sampler:
             others = [other for other in self._material.relations if not topic & self._topics[other]]
         else:
             others = [o for o in self._topics if o.kind == relation.kind and o.family != relation.family]
+        unrelated = [other for other in self._topics if self._unrelated(relation, other)]
+        others += self._rng.sample(unrelated, min(len(unrelated), 40))
         opening = {template.split()[0] for template in relation.templates}
         weights = [
             1 + 6 * bool(topic & self._topics[other]) + (other.templates[0].split()[0] in opening)
@@ -157,6 +169,17 @@ class Sampler:
         self._rng.shuffle(pair)
         return Example(pair[0], pair[1], float(changed == values))
 
+    def _harm(self, question: str) -> float:
+        """How much a doubtful change to one word counts against a match.
+
+        It counts more where the word is most of what is asked, and less where the subject is obscure,
+        since few different questions are asked about such a subject.
+        """
+        obscure = any(not word.codes.row for word in Wording(question, lexicon.shipped()).words)
+        return (2.2, 2.2, 1.2, 0.8, 0.6)[min(4, len(self._edit.plain_words(question)))] * (
+            0.6 if obscure else 1.1
+        )
+
     def _edited(self) -> Example:
         """A true pair with one more change, whose label says how often such a change keeps the meaning."""
         if self._rng.random() < 0.15:
@@ -187,9 +210,7 @@ class Sampler:
         if changed == asked:
             return Example(asked, stored, 1)
         if 0.3 < forward < 0.9:
-            # Few questions are asked about an obscure subject, so there a doubtful change is more often harmless.
-            obscure = any(not word.codes.row for word in Wording(asked, lexicon.shipped()).words)
-            forward, backward = (label ** (0.5 if obscure else 1.2) for label in (forward, backward))
+            forward, backward = (label ** self._harm(asked) for label in (forward, backward))
         return (
             Example(changed, stored, forward)
             if self._rng.random() < 0.6
