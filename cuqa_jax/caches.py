@@ -15,6 +15,6 @@ def keep_compiled_programs() -> None:
     """Turns on JAX's disk cache, unless the caller has set one up."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -18,9 +18,10 @@ class Tokenizer:
         backend.no_padding()
         backend.no_truncation()
         self._backend = backend
-        self.pad_id: int = backend.token_to_id("<pad>")
-        self.eos_id: int = backend.token_to_id("</s>")
-        self.unk_id: int = backend.token_to_id("<unk>")
+        pad, eos, unk = map(backend.token_to_id, ("<pad>", "</s>", "<unk>"))
+        if pad is None or eos is None or unk is None:
+            raise ModelError("it lacks T5's <pad>, </s> or <unk>.")
+        self.pad_id, self.eos_id, self.unk_id = pad, eos, unk
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":

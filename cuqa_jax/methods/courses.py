@@ -18,6 +18,7 @@ _BORROWED_QUESTION_SHARE = 0.5
 _READY_SHARE = 0.99
 _READY_SAFE_SHARE = 0.8
 _WARM_UP_STEPS = 4
+_LEAST_STEPS = 16  # A fact or two is learned sooner, but does not yet hold in other wordings.
 _LEAST_RATE = 0.15
 _RATE_POWER = 0.5
 _ROUNDS_WITHOUT_GAIN = 6
@@ -161,7 +162,9 @@ class Focused(Epochs):
         self._slow_down_if_stalled()
         over = self._end_round(np.mean(leads > 0)) or state["slowdown"] < _LEAST_SLOWDOWN
         ready = np.mean(leads > 1) >= _READY_SHARE and np.mean(leads >= _SAFE_LEAD) >= _READY_SAFE_SHARE
-        return (ready or over) and (self._check(trainable) or over)
+        if not over and (not ready or state["steps"] < _LEAST_STEPS):
+            return False
+        return self._check(trainable) or over
 
     def _slow_down_if_stalled(self) -> None:
         state = self.state

@@ -33,7 +33,7 @@ SPARE_QUESTIONS = (
 )
 
 # (most answer tokens, rank, answer tokens in a step)
-_SIZES = ((256, 16, 64), (2048, 64, 128), (np.inf, 64, 256))
+_SIZES = ((256, 16, 64), (np.inf, 64, 128))
 _PART_TOKENS = 6144
 _PLAIN_RANK = 256
 _C_RATE_FACTOR = 30.0

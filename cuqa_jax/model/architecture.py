@@ -39,7 +39,7 @@ class Architecture:
             "scale_decoder_outputs": config.get("tie_word_embeddings", True),
         }
         given = {f.name: config[f.name] for f in dataclasses.fields(cls) if config.get(f.name) is not None}
-        architecture = cls(**(defaults | given | {"tied": tied}))
+        architecture = dataclasses.replace(cls(**defaults | given), tied=tied)
         if architecture.feed_forward_proj not in _FEED_FORWARDS:
             raise ModelError(
                 f"feed_forward_proj is {architecture.feed_forward_proj!r}; supported: {_FEED_FORWARDS}."
