@@ -10,7 +10,7 @@ from cuqa_jax.selector.wording import Wording
 
 Pair = tuple[Wording, Wording]
 
-FEATURES = len(TRAITS) + 22
+FEATURES = len(TRAITS) + 23
 _CELLS_PER_BATCH = 1 << 15  # pairs of words: small enough for a batch to stay in the CPU's cache
 
 
@@ -111,6 +111,7 @@ def _describe(own: _Padded, other: _Padded, links: _Links) -> Side:
         links.spelling.any(2),
         matched,
         own.contracted & loose,
+        anchors & ((own.stem[:, :, None] == own.stem[:, None, :]).sum(2) > same.sum(2)),
         (links.root & leftover).any(2) & loose,
         (links.head & leftover).any(2) & loose,
         (kinship & SYNONYM) > 0,

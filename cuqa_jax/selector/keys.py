@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cuqa_jax.model.backbone import Backbone
     from cuqa_jax.model.encoding import Encoded
 
-VERSION = 3
+VERSION = 4
 """Changes whenever keys or saved memories of an earlier release can no longer be used."""
 
 SPELLING_WIDTH = 320

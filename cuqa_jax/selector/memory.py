@@ -16,7 +16,7 @@ from cuqa_jax.selector.index import open_index
 from cuqa_jax.selector.keys import KeySpace
 from cuqa_jax.selector.wording import Wording
 
-SUPERSEDING_PROBABILITY = 0.95
+SUPERSEDING_PROBABILITY = 0.9
 
 _LEAST_COSINE = 0.45
 _COSINE_MARGIN = 0.25

@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from cuqa_jax.selector.lexicon import CONTRAST, SYNONYM, Lexicon, Word
 from cuqa_jax.selector.wording import Wording
-from cuqa_jax.selector.words import ASKING_WORDS, NEGATIONS
+from cuqa_jax.selector.words import ASKING_WORDS, LIGHT_WORDS, NEGATIONS
 
 _TELLING_SYMBOLS = frozenset("+#<>={}~^\\|*/-")
+_LONGEST_REPLACED = 2
+_NEGATING = ("un", "in", "im", "il", "ir", "dis", "non", "anti")
 _SYMMETRIC = frozenset(["and", "or", "versus", "v", "with", "against", "is", "was", "are", "were"])
 
 
@@ -83,14 +85,51 @@ def _roles_swapped(a: Sequence[str], b: Sequence[str]) -> bool:
     return False
 
 
+def _negated_by_prefix(only_a: list[Word], only_b: list[Word]) -> bool:
+    def negates(long: list[Word], short: list[Word]) -> bool:
+        spelled = {word.plain for word in long}
+        return any(prefix + w.plain in spelled for w in short if len(w.plain) > 3 for prefix in _NEGATING)
+
+    return negates(only_a, only_b) or negates(only_b, only_a)
+
+
+def _digits_differ(a: Wording, b: Wording) -> bool:
+    """Whether as many numbers stand in both, but not the same ones or, as in a date, not in the same order."""
+    digits_a, digits_b = ([text for text in wording.plain if text.isdigit()] for wording in (a, b))
+    if len(digits_a) != len(digits_b) or digits_a == digits_b:
+        return False
+    adjacent = {(x, y) for x, y in itertools.pairwise(a.plain) if x != y and x.isdigit() and y.isdigit()}
+    dated = any(len(x) <= 2 and len(y) <= 2 and (y, x) in adjacent for x, y in itertools.pairwise(b.plain))
+    return dated or sorted(digits_a) != sorted(digits_b)
+
+
 def _negations(wording: Wording) -> int:
     return sum(text in NEGATIONS for text in wording.plain)
 
 
+def _subject_replaced(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
+    """Whether two questions without a name read the same but for a short phrase with no listed synonym.
+
+    With no name to be their subject, the phrase may be: "the board meeting", "the staff meeting".
+    """
+    if any(map(a.is_name, range(len(a.words)))):
+        return False
+    start = _shared_start(a.plain, b.plain)
+    end = _shared_start(a.plain[start:][::-1], b.plain[start:][::-1])
+    phrases = [wording.words[start : len(wording.words) - end] for wording in (a, b)]
+    if max(map(len, phrases)) > _LONGEST_REPLACED or a.contracted_in(b) or b.contracted_in(a):
+        return False
+    left, right = ([w for w in phrase if w.content and w.text not in LIGHT_WORDS] for phrase in phrases)
+    pairs = list(itertools.product(left, right))
+    return bool(pairs) and not any(
+        x.codes.root == y.codes.root or lexicon.kin(x, y) & SYNONYM for x, y in pairs
+    )
+
+
 def are_twins(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
-    """Whether the two differ in a negation, number, symbol, letter of a name, opposite or order of roles."""
+    """Whether any of the rules above keeps the two apart."""
     stems_a, stems_b = ([word.stem for word in wording.words] for wording in (a, b))
-    if _negations(a) != _negations(b) or _roles_swapped(stems_a, stems_b):
+    if _negations(a) != _negations(b) or _digits_differ(a, b) or _roles_swapped(stems_a, stems_b):
         return True
     at_a, at_b = _leftovers(a, b)
     only_a = [a.words[at] for at in at_a if stems_a[at] not in stems_b]
@@ -98,6 +137,8 @@ def are_twins(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
     return (
         (any(word.number for word in only_a) and any(word.number for word in only_b))
         or _symbols_differ(only_a, only_b)
+        or _negated_by_prefix(only_a, only_b)
+        or _subject_replaced(a, b, lexicon)
         or _opposed(only_a, only_b, lexicon)
         or any(_names_differ(a, at, b, other_at) for at in at_a for other_at in at_b)
     )

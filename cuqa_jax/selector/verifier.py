@@ -36,7 +36,9 @@ def _summarise(xp: Any, weights: Weights, side: Side, own: Any, partner: Any) ->
     share = (1 + xp.tanh(_dense(weights, "share", phrase))) * present
     relation = _dense(weights, "relation", xp.maximum(_dense(weights, "bag", (share * own).sum(1)), 0))
     relation = relation / xp.sqrt((relation**2).sum(-1, keepdims=True) + 1e-6)
-    return xp.concatenate([phrase.max(1), phrase.sum(1) / 8], axis=-1), relation
+    # Capped, so that the agreement of a very long question counts no more than that of a fitted one.
+    total = phrase.sum(1) / xp.maximum(8, present.sum(1) / 2)
+    return xp.concatenate([phrase.max(1), total], axis=-1), relation
 
 
 def forward(xp: Any, weights: Weights, sides: Sequence[Side], vectors: Sequence[tuple[Any, Any]]) -> Any:

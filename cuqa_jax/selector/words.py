@@ -21,6 +21,7 @@ _TYPOGRAPHIC = str.maketrans("‘’“”−", "''\"\"-", "\u200b\ufeff\u00ad\u
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _NUMBER_SIGN = re.compile(r"(?:\bno\.|(?<!\w)#) ?(?=\d)", re.IGNORECASE)
 _VERSION_SIGN = re.compile(r"\bv(?=\d+\.\d)", re.IGNORECASE)
+_UNDERSCORE = re.compile(r"(?<=\w)_(?=\w)")  # An identifier is one word.
 _DIGIT = re.compile(r"\d")
 _CONTRACTION = re.compile(
     r"\b(?:can|won)'t\b|n't\b|'(?:re|ve|ll)\b|(?<=\w)'s\b(?:(?<=who's)|(?<=what's|when's)|(?<=where's))",
@@ -75,7 +76,7 @@ def split(question: str) -> tuple[list[str], list[bool]]:
         text = _CONTRACTION.sub(lambda found: _EXPANDED.get(found[0].lower(), found[0]), text)
     if _DIGIT.search(text):
         text = _VERSION_SIGN.sub("version ", _NUMBER_SIGN.sub("number ", _THOUSANDS.sub("", text)))
-    typed = _WORD.findall(text)
+    typed = _WORD.findall(_UNDERSCORE.sub("", text) if "_" in text else text)
     lowered = list(map(str.casefold, typed))
     capitals = list(map(operator.ne, typed, map(str.lower, typed)))
     if not any(map(str.islower, typed)):

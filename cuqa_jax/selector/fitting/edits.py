@@ -199,6 +199,16 @@ class Editor:
         endings = (f"in {year}", f"in {year}", f"as of {year}", f"before {year}", f"in {name}", f"for {name}")
         return f"{text.rstrip('?.')} {self._rng.choice(endings)}?"
 
+    def scoped(self, text: str) -> str:
+        """Limits the question to one case: "in a season", "for children"."""
+        arbitrary = f"{self._rng.choice(['per', 'in a', 'for', 'by'])} {self.ordinary_word()}"
+        return f"{text.rstrip('?.')} {self._any('scope') if self._rng.random() < 0.6 else arbitrary}?"
+
+    def linked_name(self, name: str, question: str) -> str:
+        """Something one step away from the name, perhaps by a relation that `question` already uses."""
+        link = self._rng.choice([self._any("link"), self.ordinary_word(), *self.plain_words(question)[:1]])
+        return f"the {link} of {name}" if self._rng.random() < 0.6 else f"{name}'s {link}"
+
     def same_name(self, name: str) -> str:
         """Another way to write the same name."""
         parts = name.split()

@@ -54,11 +54,11 @@ class Sampler:
         self._near_facts = self._nearest_facts()
         self._sources: dict[Callable[[], Example], float] = {
             self._reworded_fact: 7,
-            self._machine_rewording: 0.5,
+            self._machine_rewording: 1,
             self._neighbouring_fact: 4,
             self._reworded_template: 20,
             self._other_relation: 20,
-            self._other_subject: 14,
+            self._other_subject: 16,
             self._edited: 20,
             self._unseen_relation: 14,
         }
@@ -163,6 +163,8 @@ class Sampler:
             changed = values | {"X": values["OTHER"], "OTHER": values["X"]}
         elif slot in ("YEAR", "NUMBER") or self._rng.random() < 0.25:
             changed = values | {slot: self._values(relation.kind)[slot]}
+        elif self._rng.random() < 0.2:
+            changed = values | {slot: self._edit.linked_name(values[slot], wordings[0])}
         else:
             changed = values | {slot: self._edit.similar_name(values[slot])}
         pair = list(map(templates.fill, wordings, (values, changed)))
@@ -195,6 +197,7 @@ class Sampler:
             (edit.synonym, 5, 0.95, 0.95),
             (edit.typo, 1, 0.95, 0.95),
             (edit.reordered, 2.5, 0.95, 0.95),
+            (edit.scoped, 2, 0.05, 0.15),
             (edit.abbreviated, 0.7, 0.9, 0.9),
             (edit.wordier, 1, 0.45, 0.6),
             (edit.reworded_opening, 3, 0.0, 0.0),
