@@ -119,7 +119,7 @@ def _score_small(data: SelectorSet, size: int) -> dict[str, float]:
 
 def score_probes() -> dict[str, float]:
     """The held-out model-written probes, each against a store of its one fact."""
-    outcomes = collections.defaultdict(list)
+    outcomes: dict[str, list[bool]] = collections.defaultdict(list)
     for line in assets.read_lines(assets.FOLDER / "probes.txt")[1::2]:
         stored, *groups = line.split(" | ")
         store = Store([Taught(stored, stored, "")])
@@ -160,7 +160,7 @@ def run(data_dir: Path, model: str | None) -> dict[str, Any]:
     """Every figure of docs/selector.md but those of `run_scale`.
 
     Args:
-        model: The T5 for the paper's selector, or None to leave that out. The default selector reads no model.
+        model: The T5 for the paper's selector, or None to leave that out. The default one reads no model.
     """
     sets = {
         "zsre_b": selector_sets.zsre(data_dir, "B"),

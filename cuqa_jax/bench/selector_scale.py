@@ -38,7 +38,8 @@ def _made_up(count: int) -> tuple[list[str], list[str]]:
     relations = [
         r for r in templates.read_relations() if all(templates.slots(t) == {"X"} for t in r.templates)
     ]
-    questions, paraphrases = [], []
+    questions: list[str] = []
+    paraphrases: list[str] = []
     for number in range(count):
         relation = rng.choice(relations)
         name = " ".join("".join(rng.choices(_SYLLABLES, k=size)).title() for size in (2, 3))

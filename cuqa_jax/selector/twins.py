@@ -65,7 +65,7 @@ def _symbols_differ(only_a: list[Word], only_b: list[Word]) -> bool:
 
 
 def _opposed(only_a: list[Word], only_b: list[Word], lexicon: Lexicon) -> bool:
-    """Whether one question has an alternative to a word of the other, and neither word has a synonym there."""
+    """Whether a word of one conflicts with a word of the other, and neither has a synonym there."""
     kin = {(a, b): lexicon.kin(a, b) for a in only_a if a.codes.kin for b in only_b if b.codes.kin}
     explained = {word for pair, bits in kin.items() if bits & SYNONYM for word in pair}
     return any(bits & CONTRAST and explained.isdisjoint(pair) for pair, bits in kin.items())
@@ -94,7 +94,7 @@ def _negated_by_prefix(only_a: list[Word], only_b: list[Word]) -> bool:
 
 
 def _digits_differ(a: Wording, b: Wording) -> bool:
-    """Whether as many numbers stand in both, but not the same ones or, as in a date, not in the same order."""
+    """Whether both hold as many numbers, but not the same ones or, as in a date, not in the same order."""
     digits_a, digits_b = ([text for text in wording.plain if text.isdigit()] for wording in (a, b))
     if len(digits_a) != len(digits_b) or digits_a == digits_b:
         return False

@@ -68,7 +68,20 @@ def test_a_vaguer_question_does_not_supersede(stored):
 
 
 def test_a_subject_with_many_facts_is_searched_by_topic(stored):
-    nouns = "slogan website address revenue auditor mascot ticker founder lawyer logo budget industry".split()
+    nouns = [
+        "slogan",
+        "website",
+        "address",
+        "revenue",
+        "auditor",
+        "mascot",
+        "ticker",
+        "founder",
+        "lawyer",
+        "logo",
+        "budget",
+        "industry",
+    ]
     questions = [frame.format(noun) for noun in nouns for frame in ("What is Acme's {}?", "Acme old {}")]
     assert stored([*questions, "Who is the chief executive officer of Acme?"]).opened("Who runs Acme?") == [
         24
