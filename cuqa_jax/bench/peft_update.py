@@ -43,6 +43,7 @@ def _right(logits: Any, labels: Any) -> int:
 def main(name: str, facts: str, learning_rate: str, out: str) -> None:
     random.seed(0)
     torch.manual_seed(0)
+    torch.set_flush_denormal(True)  # as XLA does
     records = json.loads(Path(facts).read_bytes())
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     rows = [(tokenizer(r["question"]).input_ids, tokenizer(r["answer"]).input_ids) for r in records]

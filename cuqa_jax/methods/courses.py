@@ -183,6 +183,8 @@ class Focused(Epochs):
         gained = len(failed) < state["fewest_failures"]
         state["fewest_failures"] = np.minimum(state["fewest_failures"], len(failed))
         state["checks_without_gain"] = np.array(0) if gained else state["checks_without_gain"] + 1
+        # Gentler steps mend the last failures without causing new ones.
+        state["slowdown"] = state["slowdown"] * (_SLOWDOWN if gained else 1)
         weakest = np.lexsort((self.leads, self._unit_of))[self._first]
         state["leads"] = self.leads[weakest]
         state["failed_wording"] = np.where(state["leads"] < _SAFE_LEAD, weakest, -1)

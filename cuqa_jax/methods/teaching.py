@@ -89,7 +89,7 @@ class _Loss:
         logits = frozen.model.logits(states, step.vocabulary)
         weighted = logits if step.log_weights is None else logits + step.log_weights
         losses = optax.softmax_cross_entropy_with_integer_labels(weighted, step.labels)
-        margins = forcing.Margins(forcing.leads(logits, step.labels), step.batch.segments)
+        margins = forcing.Margins(forcing.leads(logits, step.labels)[0], step.batch.segments)
         return jnp.mean(losses * (step.batch.segments >= 0)), margins
 
 

@@ -1,6 +1,7 @@
 """Runs the decoder over whole answers at once, packed: for training, and for checking drafts."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -83,10 +84,22 @@ class Margins(NamedTuple):
     segments: jax.Array
 
 
-def leads(logits: jax.Array, targets: jax.Array) -> jax.Array:
-    is_target = jnp.arange(logits.shape[-1]) == targets[..., None]
-    own = jnp.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
-    return own - jnp.where(is_target, -jnp.inf, logits).max(axis=-1)
+def leads(logits: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Each target's lead over the best other token, and that token."""
+    # Plain maxima of blocks, and then a look inside two of them, cost far less than a masked argmax.
+    size = math.gcd(logits.shape[-1], 128)
+    blocks = logits.reshape(*targets.shape, -1, size)
+
+    def block(numbers: jax.Array) -> tuple[jax.Array, jax.Array]:
+        values = jnp.take_along_axis(blocks, numbers[..., None, None], axis=-2)[..., 0, :]
+        is_target = numbers[..., None] * size + jnp.arange(size) == targets[..., None]
+        return jnp.where(is_target, values, 0).sum(axis=-1), jnp.where(is_target, -jnp.inf, values)
+
+    own, beside = block(targets // size)
+    holds_target = jnp.arange(blocks.shape[-2]) == targets[..., None] // size
+    best = jnp.where(holds_target, beside.max(axis=-1, keepdims=True), blocks.max(axis=-1))
+    best_block = best.argmax(axis=-1)
+    return own - best.max(axis=-1), best_block * size + block(best_block)[1].argmax(axis=-1)
 
 
 def least_leads(batches: Iterable[Margins], examples: int) -> np.ndarray:
@@ -106,10 +119,8 @@ class Verdict(NamedTuple):
 
 @jax.jit
 def _check(model: T5, bank: Bank, batch: Batch) -> tuple[Margins, jax.Array]:
-    logits = model.logits(last_states(model, bank, batch))
-    winners = logits.argmax(axis=-1)
-    rivals = jnp.where((batch.segments >= 0) & (winners != batch.targets), winners, -1)
-    return Margins(leads(logits, batch.targets), batch.segments), rivals
+    ahead, rivals = leads(model.logits(last_states(model, bank, batch)), batch.targets)
+    return Margins(ahead, batch.segments), jnp.where((batch.segments >= 0) & (ahead <= 0), rivals, -1)
 
 
 def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: np.ndarray) -> Verdict:

@@ -77,3 +77,17 @@ def test_the_paper_preset_has_the_papers_parameter_count():
     large = Architecture(d_model=1024, d_ff=4096, num_heads=16, num_layers=24, num_decoder_layers=24)
     shapes = lora.shapes(large, PRESETS["paper"].plugin, 256)
     assert 24 * sum(np.prod(shape) for site in shapes.values() for shape in site.values()) == 62_914_560
+
+
+@pytest.mark.parametrize("vocabulary", [7, 96, 384])
+def test_leads_match_a_plain_search(vocabulary):
+    random = np.random.default_rng(0)
+    logits = random.standard_normal((3, 20, vocabulary), np.float32)
+    targets = np.where(
+        random.random((3, 20)) < 0.5, logits.argmax(-1), random.integers(vocabulary, size=(3, 20))
+    )
+    is_target = np.arange(vocabulary) == targets[..., None]
+    others = np.where(is_target, -np.inf, logits)
+    leads, rivals = jax.jit(forcing.leads)(logits, targets)
+    np.testing.assert_array_equal(leads, logits[is_target].reshape(3, 20) - others.max(-1))
+    np.testing.assert_array_equal(rivals, others.argmax(-1))
