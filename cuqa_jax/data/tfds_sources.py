@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from cuqa_jax.caches import cache_root
 from cuqa_jax.data.columns import Content, require_columns
 from cuqa_jax.data.options import ReadOptions
 from cuqa_jax.data.records import Records, column_key, from_items
@@ -22,8 +23,7 @@ def is_tfds_name(source: str) -> bool:
         return True
     if not re.fullmatch(r"[a-z]\w{,99}", source) or Path(source).exists() or any(Path().glob(f"{source}.*")):
         return False
-    import tensorflow_datasets as tfds
-
+    tfds = _import_tfds()
     is_prepared = Path(tfds.core.constants.DATA_DIR, source).expanduser().is_dir()
     return is_prepared or source in tfds.list_builders(with_community_datasets=False)
 
@@ -51,17 +51,28 @@ def read_tfds(source: str, options: ReadOptions, need: Content) -> Records:
     return from_items(enumerate(examples, 1), "row")
 
 
-def _load(name: str, split: str | None, options: ReadOptions, need: Content) -> list[Any]:
+def _import_tfds() -> Any:
     import tensorflow_datasets as tfds
 
+    import cuqa_jax.data.tfds_builders  # noqa: F401  (registers them)
+
+    return tfds
+
+
+def _load(name: str, split: str | None, options: ReadOptions, need: Content) -> list[Any]:
+    import filelock
+
+    tfds = _import_tfds()
     # Older builders register only when their module is imported.
     with contextlib.suppress(ImportError):
         importlib.import_module(f"tensorflow_datasets.question_answering.{re.split('[/:]', name)[0]}")
-    builder = tfds.builder(name, file_format="array_record")
-    # Before any download, so that the wrong data set costs nothing.
-    require_columns([column_key(feature) for feature in builder.info.features], options, need)
-    if not builder.is_prepared():
-        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    # The processes of a distributed run start together, and TFDS has no lock of its own.
+    with filelock.FileLock(cache_root() / "tfds.lock"):
+        builder = tfds.builder(name, file_format="array_record")
+        # Before any download, so that the wrong data set costs nothing.
+        require_columns([column_key(feature) for feature in builder.info.features], options, need)
+        if not builder.is_prepared():
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     splits = list(builder.info.splits)
     if not split and "train" not in splits and len(splits) > 1:
         raise InputError(f"has the splits {', '.join(splits)}. Pick one, as in tfds:{name}:{splits[0]}.")
