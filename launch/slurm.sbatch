@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# An example job for update, ask, eval, compact or verify. Activate the environment, then:
+#   sbatch launch/slurm.sbatch update --store=SHARED_DIR --facts=SHARED_FILE
+#
+# JAX gives each task the GPU whose number is its local rank. So ask for as many tasks as GPUs on a node,
+# and let every task see them all (no --gpus-per-task).
+#SBATCH --job-name=cuqa
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gpus-per-node=4
+#SBATCH --cpus-per-task=8
+#SBATCH --time=04:00:00
+# Three minutes before the limit, an update saves and exits with 143. The same command resumes it.
+#SBATCH --signal=TERM@180
+set -euo pipefail
+
+export JAX_PLATFORMS=cuda,cpu
+command=${1:?Give a cuqa command and its flags.}
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" cuqa "$command" --distributed "${@:2}"
