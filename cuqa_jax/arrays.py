@@ -7,15 +7,23 @@ from typing import Any
 
 import numpy as np
 
+from cuqa_jax import hosts
+
 
 @functools.cache
 def _checkpointer() -> Any:
     import orbax.checkpoint as ocp
 
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(use_compression=False))
+    # Every host holds whole arrays, so none waits for another.
+    alone = ocp.options.MultiprocessingOptions(primary_host=hosts.number(), active_processes={hosts.number()})
+    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def save(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    if hosts.number():
+        folder.mkdir(parents=True)  # only the leader's checkpoints are kept
+        return
     try:
         _checkpointer().save(folder.absolute(), dict(arrays))
     except ValueError as error:  # how TensorStore reports a failed write, such as a full disk

@@ -57,6 +57,8 @@ class TrainingSettings:
         schedule: `focused` skips learned facts, samples the softmax and lowers the rate as facts are
             learned. `epochs` passes over every row at a constant rate.
         batch_tokens: Answer tokens in a step. 0 sizes it to the update.
+        accumulation: Splits each step into this many passes, to save memory.
+        rematerialize: Computes each block again in the backward pass, to save memory.
     """
 
     schedule: Literal["focused", "epochs"] = "focused"
@@ -66,6 +68,8 @@ class TrainingSettings:
     epsilon: float = _within(1e-8, 1e-30)
     weight_decay: float = _within(0.0, 0)
     batch_tokens: int = _within(0, 0)
+    accumulation: int = _within(1, 1, 4096)
+    rematerialize: bool = False
     max_rounds: int = _within(200, 1)
     seed: int = _within(0, 0, 2**31 - 1)
 

@@ -3,30 +3,20 @@
 import contextlib
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import Any, Literal, overload
 
-from cuqa_jax import config_files
-from cuqa_jax.config import Settings
+from cuqa_jax import config_files, hosts
 from cuqa_jax.data import reading
 from cuqa_jax.data.reading import ReadOptions, Source
-from cuqa_jax.errors import InputError, StoreError
+from cuqa_jax.errors import InputError
+from cuqa_jax.opened import Opened
 from cuqa_jax.results import Answer, Evaluation, LogEntry, Retraction, Update, Verification
-from cuqa_jax.rows import MAX_QUESTION_TOKENS, Problem, Row
-from cuqa_jax.store.folder import StoreFolder
 from cuqa_jax.store.history import Operation
 from cuqa_jax.store.manifest import Manifest
 
-if TYPE_CHECKING:
-    from cuqa_jax.engine.session import Session
-    from cuqa_jax.engine.views import View
-
 Mode = Literal["generate", "retrieve"]
-_T = TypeVar("_T")
-
-DTYPES = ("auto", "float32", "bfloat16")
-MODES = ("generate", "retrieve")
 
 
 class QA:
@@ -44,6 +34,7 @@ class QA:
         model: A hub name or a folder. A store remembers its own.
         config: A preset's name, a TOML file, or settings such as `{"plugin.rank": 64}`.
         dtype: The base model's precision. `auto` is float32 on a CPU and bfloat16 on accelerators.
+        model_shards: How many devices share one copy of the base model. Batches are split over the copies.
     """
 
     def __init__(
@@ -53,31 +44,39 @@ class QA:
         *,
         config: config_files.Config = None,
         dtype: str = "auto",
+        model_shards: int = 1,
     ) -> None:
-        self._changes = config_files.read_config(config)
-        configured_model = self._changes.pop("model", None)
-        self._model = os.fspath(model) if model else configured_model and str(configured_model)
-        if store is None and not self._model:
-            raise InputError("Give a store, or a model to use without one.")
-        if dtype not in DTYPES:
-            raise InputError(f"dtype must be one of {', '.join(DTYPES)}, not {dtype!r}.")
-        self._folder = None if store is None else StoreFolder(store)
-        self._dtype = dtype
-        self._latest_view: View | None = None
+        self._opened = Opened(store, model, config, dtype, model_shards)
 
-    def update(self, facts: Source, name: str | None = None, **options: Any) -> Update:
-        """Teaches `facts` as a new phase, all or nothing. Calling it again resumes an interrupted update."""
+    def update(
+        self,
+        facts: Source,
+        name: str | None = None,
+        *,
+        metrics: str | os.PathLike[str] | None = None,
+        **options: Any,
+    ) -> Update:
+        """Teaches `facts` as a new phase, all or nothing. Calling it again resumes an interrupted update.
+
+        Args:
+            name: Shown in the log.
+            metrics: A folder for training metrics, as JSON Lines and for TensorBoard.
+        """
         from cuqa_jax.engine import updating
+        from cuqa_jax.training.recording import recording
 
-        folder, read_options = self._store, ReadOptions(**options)
-        folder.require_room()
-        self._settings(self._used_manifest())
-        file = reading.read_facts(facts, read_options, check=self._limit_check(self._used_manifest()))
-        with folder.writing():
-            manifest = self._used_manifest() or self._session.create(self._settings(None))
+        opened, read_options = self._opened, ReadOptions(**options)
+        opened.folder.require_room()
+        opened.settings(opened.used_manifest())  # bad settings fail before the model loads
+        file = reading.read_facts(facts, read_options, check=opened.limit_check(opened.used_manifest()))
+        with opened.folder.writing():
+            manifest = opened.used_manifest() or opened.session.create(opened.settings(None))
             trust_ids = bool(read_options.id_column)
-            result = updating.update(self._view(manifest), file, name, self._settings(manifest), trust_ids)
-            self._view(folder.require_manifest()).save_derived()
+            with recording(os.fspath(metrics) if metrics else None) as record:
+                result = updating.update(
+                    opened.view(manifest), file, name, opened.settings(manifest), trust_ids, record
+                )
+            opened.view(opened.folder.require_manifest()).save_derived()
         return result
 
     @overload
@@ -111,12 +110,14 @@ class QA:
             explain: Fill in each answer's nearest facts.
         """
         asked = [questions] if isinstance(questions, str) else list(questions)
-        answers = self._read(lambda m: self._answer(m, self._view_as_of(m, as_of), asked, answer, explain))
+        answers = self._opened.read(
+            lambda m: self._opened.answer(m, self._opened.view_as_of(m, as_of), asked, answer, explain)
+        )
         return answers[0] if isinstance(questions, str) else answers
 
     def read_questions(self, source: Source, **options: Any) -> list[str]:
         """The questions of a text or facts file, checked against the limits."""
-        check = self._limit_check(self._manifest())
+        check = self._opened.limit_check(self._opened.manifest())
         return reading.read_questions(source, ReadOptions(**options), check=check)
 
     def evaluate(
@@ -139,7 +140,7 @@ class QA:
         """
         from cuqa_jax.engine import evaluation
 
-        check = self._limit_check(self._manifest(), held_out=True)
+        check = self._opened.limit_check(self._opened.manifest(), held_out=True)
         file = reading.read_facts(facts, ReadOptions(**options), check=check)
         skip = bool(options.get("skip_bad_rows"))
         reworded = (
@@ -150,14 +151,14 @@ class QA:
         others = [] if unrelated is None else self.read_questions(unrelated, skip_bad_rows=skip)
 
         def score(manifest: Manifest | None) -> Evaluation:
-            view = self._view_as_of(manifest, as_of)
-            ask = functools.partial(self._answer, manifest, view, mode=answer)
-            ask_base = functools.partial(self._answer, manifest, None)
+            view = self._opened.view_as_of(manifest, as_of)
+            ask = functools.partial(self._opened.answer, manifest, view, mode=answer)
+            ask_base = functools.partial(self._opened.answer, manifest, None)
             with _new_file(predictions) as out:
                 origin = "retrieved" if answer == "retrieve" else "generated"
                 return evaluation.evaluate(view, ask, ask_base, file, reworded, others, origin, out)
 
-        return self._read(score)
+        return self._opened.read(score)
 
     def log(self) -> list[LogEntry]:
         """Every operation, oldest first."""
@@ -173,26 +174,26 @@ class QA:
                 op.exact_match,
                 list(op.active),
             )
-            for op in self._store.require_manifest().history.operations
+            for op in self._opened.folder.require_manifest().history.operations
         ]
 
     def rollback(self, to: int) -> LogEntry:
         """Takes the phases after `to` out of use. Rolling back to one of them again brings it back."""
         from cuqa_jax.engine import editing
 
-        return self._edit(lambda manifest: editing.rollback(self._session, manifest, to))
+        return self._edit(lambda manifest: editing.rollback(self._opened.session, manifest, to))
 
     def drop(self, phase: int) -> LogEntry:
         """Takes one phase out of use. What it superseded applies again."""
         from cuqa_jax.engine import editing
 
-        return self._edit(lambda manifest: editing.drop(self._session, manifest, phase))
+        return self._edit(lambda manifest: editing.drop(self._opened.session, manifest, phase))
 
     def restore(self, phase: int) -> LogEntry:
         """Puts a dropped or rolled-back phase in use again."""
         from cuqa_jax.engine import editing
 
-        return self._edit(lambda manifest: editing.restore(self._session, manifest, phase))
+        return self._edit(lambda manifest: editing.restore(self._opened.session, manifest, phase))
 
     def undo(self) -> LogEntry:
         """Takes back the latest operation that still stands, as far back as the latest compaction."""
@@ -204,12 +205,12 @@ class QA:
         """Takes out facts, named by question or id, without training. What they superseded applies again."""
         from cuqa_jax.engine import editing
 
-        with self._writing() as manifest:
-            view = self._view(manifest)
+        with self._opened.writing() as manifest:
+            view = self._opened.view(manifest)
             check = functools.partial(editing.unknown_facts, view)
             file = reading.read_facts(facts, ReadOptions(**options), check=check, need_answers=False)
             operation, result = editing.retract(view, file)
-            self._store.commit(manifest.then(operation))
+            self._opened.folder.commit(manifest.then(operation))
         return result
 
     def compact(self, allow_loss: bool = False) -> LogEntry:
@@ -220,119 +221,31 @@ class QA:
         """
         from cuqa_jax.engine import updating
 
-        with self._writing() as manifest:
-            updating.compact(self._view(manifest), self._settings(manifest), allow_loss)
-            self._view(self._store.require_manifest()).save_derived()
+        with self._opened.writing() as manifest:
+            updating.compact(self._opened.view(manifest), self._opened.settings(manifest), allow_loss)
+            self._opened.view(self._opened.folder.require_manifest()).save_derived()
             return self.log()[-1]
 
     def verify(self) -> Verification:
         """Checks every file's hash, and generates the answer to every live question."""
         from cuqa_jax.engine import verifying
 
-        return self._read(
-            lambda manifest: verifying.verify(self._session, manifest or self._store.require_manifest())
+        return self._opened.read(
+            lambda manifest: verifying.verify(
+                self._opened.session, manifest or self._opened.folder.require_manifest()
+            )
         )
 
-    @property
-    def _store(self) -> StoreFolder:
-        if self._folder is None:
-            raise InputError("This needs a store.")
-        return self._folder
-
-    @functools.cached_property
-    def _session(self) -> "Session":
-        from cuqa_jax.engine.session import Session
-
-        return Session(self._folder, self._model, self._dtype)
-
-    def _manifest(self) -> Manifest | None:
-        """None if there is only a base model: no store, or one that the first update has yet to create."""
-        if self._folder is None or (self._model and not self._folder.has_files()):
-            return None
-        return self._folder.require_manifest()
-
-    def _used_manifest(self) -> Manifest | None:
-        """None until an operation has landed, so that a failed first update binds no model or settings."""
-        manifest = self._store.manifest()
-        return manifest if manifest and (manifest.history.operations or not self._model) else None
-
-    def _settings(self, manifest: Manifest | None) -> Settings:
-        return config_files.resolve(self._changes, manifest.settings if manifest else None)
-
-    def _limit_check(
-        self, manifest: Manifest | None, held_out: bool = False
-    ) -> Callable[[Sequence[Row]], list[Problem]]:
-        from cuqa_jax.engine import limits
-
-        return lambda rows: limits.row_problems(self._session.backbone(manifest).tokenizer, rows, held_out)
-
-    def _view(self, manifest: Manifest) -> "View":
-        from cuqa_jax.engine.views import View
-
-        view = self._latest_view
-        if view is None or view.manifest is not manifest:
-            view = self._latest_view = View(self._session, manifest, manifest.history.state())
-        return view
-
-    def _view_as_of(self, manifest: Manifest | None, phase: int | None) -> "View | None":
-        from cuqa_jax.engine.views import View
-
-        if manifest is None:
-            if phase:
-                raise InputError(f"There is no phase {phase} without a store.")
-            return None
-        if phase is not None:
-            return View(self._session, manifest, manifest.history.as_of(phase))
-        view = self._view(manifest)
-        view.save_derived()
-        return view
-
-    def _answer(
-        self,
-        manifest: Manifest | None,
-        view: "View | None",
-        questions: Sequence[str],
-        mode: Mode = "generate",
-        explain: bool = False,
-    ) -> list[Answer]:
-        from cuqa_jax.engine import answering, limits
-
-        if mode not in MODES:
-            raise InputError(f"answer must be one of {', '.join(MODES)}, not {mode!r}.")
-        for number, question in enumerate(questions, 1):
-            if not isinstance(question, str) or not question.strip():
-                raise InputError(f"Question {number} is empty or not text.")
-        decoding, backbone = self._settings(manifest).decoding, self._session.backbone(manifest)
-        if faults := list(limits.faults(backbone.tokenizer, questions, MAX_QUESTION_TOKENS)):
-            raise InputError(" ".join(f"Question {place + 1} {why}." for place, why in faults))
-        return answering.answer(backbone, view, questions, decoding, mode == "retrieve", explain)
-
-    def _read(self, work: Callable[[Manifest | None], _T]) -> _T:
-        """Starts `work` again if a compaction removed files from under it."""
-        while True:
-            manifest = self._manifest()
-            try:
-                return work(manifest)
-            except (StoreError, OSError):
-                if self._manifest() is manifest:
-                    raise
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[Manifest]:
-        self._store.require_manifest()
-        with self._store.writing():
-            yield self._store.require_manifest()
-
     def _edit(self, decide: Callable[[Manifest], Operation]) -> LogEntry:
-        with self._writing() as manifest:
-            self._store.commit(manifest.then(decide(manifest)))
+        with self._opened.writing() as manifest:
+            self._opened.folder.commit(manifest.then(decide(manifest)))
             return self.log()[-1]
 
 
 @contextlib.contextmanager
 def _new_file(path: str | os.PathLike[str] | None) -> Iterator[Any]:
     """Never overwrites, since the path may be a mistyped facts file. A failed run leaves no file."""
-    if path is None:
+    if path is None or hosts.number():
         yield None
         return
     try:

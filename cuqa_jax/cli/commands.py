@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from cuqa_jax import hosts
 from cuqa_jax.cli import printing
 from cuqa_jax.cli.options import MODEL, READING, Options
 from cuqa_jax.errors import InputError
@@ -22,7 +23,7 @@ class Command:
 
 
 def _show(options: Options, results: Iterable[Any], as_text: Callable[[Any], Iterable[str]]) -> None:
-    for result in results:
+    for result in () if hosts.number() else results:
         if options["json"]:
             print(json.dumps(dataclasses.asdict(result), ensure_ascii=False))
         else:
@@ -39,11 +40,10 @@ def demo(options: Options) -> None:
 
 def update(options: Options) -> None:
     """Teach a file of new or corrected facts. The first update creates the store."""
-    _show(
-        options,
-        [options.open().update(options["facts"], options["name"], **options.reading)],
-        printing.update,
+    result = options.open().update(
+        options["facts"], options["name"], metrics=options["metrics"], **options.reading
     )
+    _show(options, [result], printing.update)
 
 
 def ask(options: Options) -> None:
@@ -122,7 +122,7 @@ _ANSWERING = ("store", "json", "as_of", "answer", *MODEL, *READING)
 
 COMMANDS = {
     "demo": Command(demo, (), ("model", "store")),
-    "update": Command(update, ("store", "facts"), ("name", "json", *MODEL, *READING)),
+    "update": Command(update, ("store", "facts"), ("name", "metrics", "json", *MODEL, *READING)),
     "ask": Command(ask, (), ("questions", "explain", *_ANSWERING), '["QUESTION"]'),
     "eval": Command(evaluate, ("facts",), ("paraphrases", "unrelated", "predictions", *_ANSWERING)),
     "log": Command(log, ("store",), ("json",)),
@@ -132,6 +132,6 @@ COMMANDS = {
     "undo": Command(undo, ("store",), ("json",)),
     "retract": Command(retract, ("store", "facts"), ("json", *READING)),
     "compact": Command(compact, ("store",), ("allow_loss", "json", *MODEL)),
-    "verify": Command(verify, ("store",), ("json", "model", "dtype")),
+    "verify": Command(verify, ("store",), ("json", *MODEL)),
     "bench": Command(bench, (), ("data_dir", "model"), "[BENCHMARK...]"),
 }

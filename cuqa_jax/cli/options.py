@@ -2,22 +2,27 @@
 
 import dataclasses
 import json
+import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 
+from cuqa_jax import hosts
 from cuqa_jax.config_files import read_config
 from cuqa_jax.data.options import ReadOptions
 from cuqa_jax.errors import InputError
-from cuqa_jax.qa import DTYPES, MODES, QA
+from cuqa_jax.opened import DTYPES, MODES
+from cuqa_jax.qa import QA
 
 READING = tuple(field.name for field in dataclasses.fields(ReadOptions))
-MODEL = ("model", "config", "dtype")
+_HOSTS = ("coordinator", "num_processes", "process_id")
+MODEL = ("model", "config", "dtype", "model_shards", "distributed", *_HOSTS)
 
 _OVERRIDE = "--config."
 _STRINGS = {
-    "store": "The store's folder.",
+    "store": "The store's folder, or a gs:// path.",
     "model": "A Hugging Face name or a folder. A new store's default is google/flan-t5-base.",
     "config": "A preset (default, paper) or a TOML file. --config.section.key=value changes one setting.",
     "facts": "A JSON, JSON Lines, CSV, TSV, Parquet or xlsx file, a TFDS name, or - for standard input.",
@@ -31,17 +36,23 @@ _STRINGS = {
     "id_column": "The column of fact ids. Leave the value empty to ignore ids.",
     "encoding": "The file's text encoding, such as cp1250.",
     "sheet": "The worksheet to read.",
+    "metrics": "A folder for training metrics, as JSON Lines and for TensorBoard.",
+    "coordinator": "HOST:PORT of process 0, to join hosts that --distributed cannot find.",
     "data_dir": "The folder of public data sets.",
 }
 _INTEGERS = {
     "as_of": "Answer as the model did just after this phase was made. 0 is the base model.",
     "to": "The last phase to keep. 0 is the base model.",
+    "model_shards": "How many devices share one copy of the base model. The default is 1.",
+    "num_processes": "With --coordinator: the number of processes.",
+    "process_id": "With --coordinator: this process's number, from 0.",
     "phase": "The phase's number.",
 }
 _SWITCHES = {
     "json": "Print JSON.",
     "explain": "Show the nearest facts, with their scores and phases.",
     "skip_bad_rows": "Report bad rows and go on without them.",
+    "distributed": "Join the other hosts of this Cloud TPU slice or Slurm job.",
     "allow_loss": "Go on even if retraining fails to learn an answer that the store gives now.",
 }
 _CHOICES = {
@@ -97,7 +108,15 @@ class Options:
 
     def open(self) -> QA:
         config = read_config(self["config"]) | self._overrides
-        return QA(self["store"], self["model"], config=config, dtype=self["dtype"] or "auto")
+        if self["distributed"] or any(self[name] is not None for name in _HOSTS):
+            # Collective libraries print to standard output, which must hold only results.
+            sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+            os.dup2(2, 1)
+            hosts.join(*(self[name] for name in _HOSTS))
+        shards = 1 if self["model_shards"] is None else self["model_shards"]
+        return QA(
+            self["store"], self["model"], config=config, dtype=self["dtype"] or "auto", model_shards=shards
+        )
 
 
 def _parse_value(text: str) -> Any:

@@ -64,12 +64,17 @@ def pack(lengths: np.ndarray, widths: Sequence[int]) -> Bins:
     return bins
 
 
+def filled(bins: Bins, rows: int, multiple: int) -> Bins:
+    return bins + [[] for _ in range(rows + -rows % multiple - len(bins))]
+
+
 def pack_batches(
-    lengths: np.ndarray, shapes: Sequence[Sequence[int]], tokens: Sequence[int]
+    lengths: np.ndarray, shapes: Sequence[Sequence[int]], tokens: Sequence[int], multiple: int = 1
 ) -> Iterator[tuple[Bins, Sequence[int]]]:
     """Yields batches of bins with their widths. Each item goes to the first of `shapes` that holds it.
 
-    A batch has one of the `tokens` counts on its first side; empty bins fill it up.
+    A batch has one of the `tokens` counts on its first side. Empty bins fill it up, and then to a
+    `multiple` of rows, which therefore never changes what a batch holds.
     """
     waiting = np.ones(len(lengths), bool)
     for widths in shapes:
@@ -79,7 +84,7 @@ def pack_batches(
         heights = [max(1, count // widths[0]) for count in tokens]
         for start in range(0, len(bins), heights[-1]):
             batch = bins[start : start + heights[-1]]
-            yield batch + [[] for _ in range(bucket(len(batch), heights) - len(batch))], widths
+            yield filled(batch, bucket(len(batch), heights), multiple), widths
     if waiting.any():
         raise ValueError(f"Lengths {lengths[waiting][0]} exceed the largest shape, {shapes[-1]}.")
 

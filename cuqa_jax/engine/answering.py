@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuqa_jax import progress
+from cuqa_jax import hosts, progress
 from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine import limits
@@ -82,6 +82,8 @@ def answer(
 ) -> list[Answer]:
     """Answers questions that are within the limits. Without a `view`, the base model answers them all."""
     distinct = list(dict.fromkeys(questions))
+    if hosts.several():
+        hosts.require_same(repr((distinct, view and view.state.identity())).encode(), "questions and store")
     answers: dict[str, Answer] = {}
     with progress.bar("Answering", len(distinct), "questions") as bar:
         for start in range(0, len(distinct), _QUESTIONS_AT_ONCE):
@@ -136,9 +138,9 @@ class _Batch:
             searched, view.memory.match([self.questions[i] for i in searched], keys), strict=True
         ):
             self.matches[i] = match
-        self.matched = {
-            i: ledger.wordings[m.wording] for i, m in enumerate(self.matches) if m.wording is not None
-        }
+        # An approximate index may differ between hosts, and they must open the same gates.
+        chosen = hosts.gather([-1 if match.wording is None else match.wording for match in self.matches])[0]
+        self.matched = {i: ledger.wordings[number] for i, number in enumerate(chosen.tolist()) if number >= 0}
 
     def _generate(self, wanted: list[int]) -> dict[int, Output]:
         encoded = self.encoded or self._encode(wanted)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import IO, NamedTuple
 
+from cuqa_jax import hosts
 from cuqa_jax.data.reading import FactsFile
 from cuqa_jax.engine.views import View
 from cuqa_jax.metrics import exact_match
@@ -55,8 +56,9 @@ def evaluate(
     answers = ask([case.question for case in cases])
 
     # Behind a closed gate, the answer already is the base model's.
+    everything = hosts.gather(predictions is not None).any()
     opened = [
-        a.question for c, a in zip(cases, answers, strict=True) if a.phase and (predictions or not c.answers)
+        a.question for c, a in zip(cases, answers, strict=True) if a.phase and (everything or not c.answers)
     ]
     before = {answer.question: answer.answer for answer in ask_base(opened)}
 

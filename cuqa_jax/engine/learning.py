@@ -1,73 +1,86 @@
 """Turns facts into a phase on disk: encode, train each part, check every answer, write."""
 
-import dataclasses
 import itertools
-import json
+import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from cuqa_jax import progress
+from cuqa_jax import hosts, progress
 from cuqa_jax.config import Settings
 from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine import answering, limits
 from cuqa_jax.engine.views import Part, View
-from cuqa_jax.errors import StoreError
 from cuqa_jax.facts import Fact
 from cuqa_jax.methods import teaching
 from cuqa_jax.metrics import exact_match
 from cuqa_jax.model import encoding, lora
+from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.results import Miss
+from cuqa_jax.sharding import Layout
 from cuqa_jax.store import disk, phases
 from cuqa_jax.store.manifest import Phase
+from cuqa_jax.store.runs import Run
+from cuqa_jax.training import preemption, recording
 from cuqa_jax.training.snapshots import Snapshots
 
 
-def learn(earlier: View, facts: Sequence[Fact], settings: Settings) -> tuple[Path, Phase, list[Miss]]:
+def learn(
+    earlier: View, facts: Sequence[Fact], settings: Settings, record: recording.Record = recording.nowhere
+) -> tuple[Path, Phase, list[Miss]]:
     """Trains a phase in a draft folder, or resumes the run that was training the same one.
 
     Returns:
         The folder, the phase's record, and the questions that were not learned.
     """
-    backbone = earlier.session.backbone(earlier.manifest)
+    manifest = earlier.manifest
+    backbone = earlier.session.backbone(manifest)
     below = earlier.state.active if settings.plugin.cumulative else ()
-    identity = repr((facts, settings, below, backbone.fingerprint))
-    run = earlier.session.folder.run(disk.digest(identity.encode()))
-    draft = run / "phase"
-    draft.mkdir(exist_ok=True)
+    identity = repr((facts, settings, below, backbone.fingerprint)).encode()
+    hosts.require_same(identity, "facts, settings and base model")
+    run = Run(earlier.session.folder, identity)
 
     answers = backbone.tokenizer.encode([fact.answer for fact in facts])
     rank, starts = teaching.plan([len(answer) for answer in answers], settings)
-    frozen = [(earlier.plugin(Part(number, 0)), earlier.manifest.phases[number].alpha) for number in below]
+    frozen = [(earlier.plugin(Part(number, 0)), manifest.phases[number].alpha) for number in below]
     unlearned: list[Miss] = []
     with progress.bar("Learning", len(facts), "facts") as bar:
-        for part, (start, stop) in enumerate(itertools.pairwise([*starts, len(facts)])):
-            misses = _finished_part(run, part)
-            if misses is None:
-                snapshots = Snapshots(run / f"snapshots-{part}")
+
+        def train_part(part: int, start: int, stop: int) -> list[Miss]:
+            series = f"phase_{manifest.history.next_phase}/part_{part}"
+
+            def report(step: int, values: dict[str, float]) -> None:
+                record(series, step, values)
+                bar.update(max(0, start + int(values["learned"] * (stop - start)) - bar.n))
+
+            snapshots = Snapshots(run.snapshots(part), run.keep)
+            with preemption.deferred():
                 plugin, misses = _learn_part(
-                    earlier, facts[start:stop], rank, settings, frozen, snapshots, bar
+                    backbone, facts[start:stop], rank, settings, frozen, snapshots, report
                 )
-                _finish_part(run, part, plugin, misses)
-                disk.remove(run / f"snapshots-{part}")
-            unlearned += misses
+                run.finish_part(part, plugin, misses)
+            return misses
+
+        for part, (start, stop) in enumerate(itertools.pairwise([*starts, len(facts)])):
+            misses = run.finished_part(part)
+            if misses is not None:
+                logging.getLogger(__name__).info("Keeping part %d of the interrupted run.", part + 1)
+            unlearned += train_part(part, start, stop) if misses is None else misses
             bar.update(stop - bar.n)
-    phases.write_facts(draft, facts)
-    return draft, Phase(settings.flat(), rank, starts, disk.hash_files(draft)), unlearned
+    phases.write_facts(run.draft, facts)
+    return run.draft, Phase(settings.flat(), rank, starts, disk.hash_files(run.draft)), unlearned
 
 
 def _learn_part(
-    earlier: View,
+    backbone: Backbone,
     facts: Sequence[Fact],
     rank: int,
     settings: Settings,
     frozen: list[tuple[lora.Plugin, float]],
     snapshots: Snapshots,
-    bar: Any,
+    report: teaching.Report,
 ) -> tuple[lora.Plugin, list[Miss]]:
-    backbone = earlier.session.backbone(earlier.manifest)
     questions = [question for fact in facts for question in fact.questions]
     numbers = np.repeat(np.arange(len(facts)), [len(fact.questions) for fact in facts])
     tokens = limits.question_tokens(
@@ -75,23 +88,11 @@ def _learn_part(
     )
     encoded = encoding.encode(backbone.model, tokens)
     answers = Ragged.of(backbone.tokenizer.encode([fact.answer for fact in facts]))
-    codes = lora.fact_codes([fact.name for fact in facts])
+    material = teaching.Material(encoded, numbers, answers, lora.fact_codes([fact.name for fact in facts]))
+    plugin, leads = teaching.teach(backbone.model, material, rank, settings, frozen, snapshots, report)
 
-    done = bar.n
-    lesson = teaching.Material(encoded, numbers, answers, codes)
-    plugin, leads = teaching.teach(
-        backbone.model,
-        lesson,
-        rank,
-        settings,
-        frozen,
-        snapshots,
-        lambda share: bar.update(max(0, done + int(share * len(facts)) - bar.n)),
-    )
-
-    bank = lora.Bank.of(
-        [*(p for p, _ in frozen), plugin], [*(alpha for _, alpha in frozen), settings.plugin.alpha]
-    )
+    plugins, alphas = zip(*frozen, (plugin, settings.plugin.alpha), strict=True)
+    bank = Layout.of(backbone.model).replicate(lora.Bank.of(plugins, alphas))
     gates = bank.gates(np.full(len(questions), len(frozen)), settings.plugin.cumulative)
     owners = [facts[number] for number in numbers.tolist()]
     outputs = answering.generate_plugged(
@@ -102,23 +103,3 @@ def _learn_part(
         for question, fact, output in zip(questions, owners, outputs, strict=True)
         if not exact_match(output.text, (fact.answer, *fact.aliases))
     ]
-
-
-def _finish_part(run: Path, part: int, plugin: lora.Plugin, misses: list[Miss]) -> None:
-    for leftover in (run / "phase").glob(f"{phases.part_name(part)}.*"):
-        disk.remove(leftover)
-    folder = run / "phase" / phases.part_name(part)
-    disk.remove(folder)
-    phases.write_part(run / "phase", part, plugin)
-    receipt = {"hashes": disk.hash_files(folder), "misses": [dataclasses.astuple(miss) for miss in misses]}
-    (run / f"part-{part}.json").write_text(json.dumps(receipt))
-
-
-def _finished_part(run: Path, part: int) -> list[Miss] | None:
-    """The misses of a part that an interrupted run finished, or None if it must be trained."""
-    try:
-        receipt = json.loads((run / f"part-{part}.json").read_bytes())
-        disk.require_intact(run / "phase" / phases.part_name(part), receipt["hashes"])
-    except (OSError, ValueError, StoreError):
-        return None
-    return [Miss(*miss) for miss in receipt["misses"]]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from cuqa_jax.engine import limits
 from cuqa_jax.errors import ModelError
 from cuqa_jax.facts import Fact
 from cuqa_jax.selector import keys as selector_keys
-from cuqa_jax.store import disk, phases
+from cuqa_jax.store import phases
 from cuqa_jax.store.folder import StoreFolder
 from cuqa_jax.store.manifest import Base, Manifest
 
@@ -25,8 +25,8 @@ DEFAULT_MODEL = "google/flan-t5-base"
 class Session:
     """Loads things when first needed. Phases never change, so what is read is kept under its hash."""
 
-    def __init__(self, folder: StoreFolder | None, model: str | None, dtype: str) -> None:
-        self._folder, self._model, self._dtype = folder, model, dtype
+    def __init__(self, folder: StoreFolder | None, model: str | None, loading: dict[str, Any]) -> None:
+        self._folder, self._model, self._loading = folder, model, loading
         self._backbone: Backbone | None = None
         self._facts: dict[str, list[Fact]] = {}
         self._keys: dict[str, np.ndarray] = {}
@@ -42,21 +42,20 @@ class Session:
         from cuqa_jax.model.backbone import Backbone
 
         if manifest is None:
-            self._backbone = self._backbone or Backbone.load(self._model or DEFAULT_MODEL, self._dtype)
+            self._backbone = self._backbone or Backbone.load(self._model or DEFAULT_MODEL, **self._loading)
             return self._backbone
         base = manifest.base
         if self._backbone is None or self._backbone.fingerprint != base.fingerprint:
             if self._model and (self._model != base.name or Path(self._model).expanduser().is_dir()):
-                name, loaded = self._model, Backbone.load(self._model, self._dtype)
+                name, loaded = self._model, Backbone.load(self._model, **self._loading)
             elif base.revision:
-                name, loaded = base.name, Backbone.load(base.name, self._dtype, base.revision)
+                name, loaded = base.name, Backbone.load(base.name, revision=base.revision, **self._loading)
             else:
-                copy = self.folder.base(base.fingerprint)
-                disk.require_intact(copy, base.hashes)
-                name, loaded = os.fspath(copy), Backbone.load(copy, self._dtype)
+                copy = self.folder.intact(self.folder.base(base.fingerprint), base.hashes)
+                name, loaded = os.fspath(copy), Backbone.load(copy, **self._loading)
             if loaded.fingerprint != base.fingerprint:
                 raise ModelError(
-                    f"The base model {name} is not the one that {self.folder.path} was built on "
+                    f"The base model {name} is not the one that {self.folder.name} was built on "
                     f"({base.name}, fingerprint {base.fingerprint[:12]}), or has changed since. "
                     "Plug-ins fit only their own base."
                 )
@@ -79,7 +78,7 @@ class Session:
     def facts(self, manifest: Manifest, number: int) -> list[Fact]:
         phase = manifest.phases[number]
         if phase.facts_hash not in self._facts:
-            self._facts[phase.facts_hash] = phases.read_facts(self.folder.phase(number), phase)
+            self._facts[phase.facts_hash] = phases.read_facts(self.folder, number, phase)
         return self._facts[phase.facts_hash]
 
     def key_space(self, manifest: Manifest) -> selector_keys.KeySpace:

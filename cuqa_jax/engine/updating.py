@@ -13,6 +13,7 @@ from cuqa_jax.facts import Fact, group
 from cuqa_jax.results import Miss, Superseded, Update
 from cuqa_jax.store.history import Operation, State
 from cuqa_jax.store.manifest import Phase
+from cuqa_jax.training.recording import Record
 
 
 def _tally(facts: Sequence[Fact], unlearned: list[Miss]) -> tuple[dict[str, int], float]:
@@ -21,7 +22,9 @@ def _tally(facts: Sequence[Fact], unlearned: list[Miss]) -> tuple[dict[str, int]
     return counts, 1 - len(unlearned) / max(questions, 1)
 
 
-def update(view: View, file: FactsFile, name: str | None, settings: Settings, trust_ids: bool) -> Update:
+def update(
+    view: View, file: FactsFile, name: str | None, settings: Settings, trust_ids: bool, record: Record
+) -> Update:
     started = time.monotonic()
     session, manifest, folder = view.session, view.manifest, view.session.folder
     facts, conflicts = group(file.rows)
@@ -29,7 +32,7 @@ def update(view: View, file: FactsFile, name: str | None, settings: Settings, tr
         corrections.refuse_row_numbers(view, facts)
     keys = session.make_keys(manifest, [question for fact in facts for question in fact.questions])
     claims = corrections.find_claims(view, facts, keys)
-    draft, phase, unlearned = learning.learn(view, facts, settings)
+    draft, phase, unlearned = learning.learn(view, facts, settings, record)
 
     number = manifest.history.next_phase
     counts, exact_match = _tally(facts, unlearned)
@@ -54,6 +57,7 @@ def update(view: View, file: FactsFile, name: str | None, settings: Settings, tr
     folder.commit(manifest)
     folder.tidy(manifest)
     session.keys(manifest, number, keys)
+    record("updates", number, {**operation.counts, "exact_match": exact_match})
 
     superseded = [
         Superseded(old.questions[0], old.answer, ref.phase, new.questions[0], new.answer, claim.reason)

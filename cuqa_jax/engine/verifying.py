@@ -8,7 +8,6 @@ from cuqa_jax.engine.views import View
 from cuqa_jax.errors import StoreError
 from cuqa_jax.metrics import exact_match
 from cuqa_jax.results import Miss, Verification
-from cuqa_jax.store import disk
 from cuqa_jax.store.manifest import Manifest
 
 
@@ -25,9 +24,10 @@ def misses(view: View, questions: Sequence[str]) -> list[Miss]:
 
 def verify(session: Session, manifest: Manifest) -> Verification:
     folder = session.folder
-    hashed = {folder.phase(number): phase.hashes for number, phase in manifest.phases.items()}
-    hashed[folder.base(manifest.base.fingerprint)] = manifest.base.hashes
-    damage = [fault for path, hashes in hashed.items() for fault in disk.damage(path, hashes)]
+    hashed = folder.hashed(manifest)
+    damage = [
+        fault for path, hashes in hashed.items() for fault in folder.damage(path, hashes, thorough=True)
+    ]
     files = sum(map(len, hashed.values()))
     if damage:
         if folder.manifest() is not manifest:

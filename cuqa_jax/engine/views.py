@@ -109,15 +109,18 @@ class View:
         return [tuple(group) for group in groups]
 
     def _plugin(self, part: Part) -> phases.Plugin:
-        hashes = self.manifest.phases[part.phase].hashes
         try:
-            return phases.read_part(self.session.folder.phase(part.phase), part.number, hashes)
+            return phases.read_part(
+                self.session.folder, part.phase, self.manifest.phases[part.phase], part.number
+            )
         except (OSError, ValueError) as error:  # compacting can remove the files after their check
             raise StoreError(f"The plug-in of phase {part.phase} cannot be read: {error}") from error
 
     def _bank(self, parts: tuple[Part, ...]) -> "Bank":
         from cuqa_jax.model.lora import Bank
+        from cuqa_jax.sharding import Layout
 
-        return Bank.of(
+        bank = Bank.of(
             [self.plugin(part) for part in parts], [self.manifest.phases[p.phase].alpha for p in parts]
         )
+        return Layout.of(self.session.backbone(self.manifest).model).replicate(bank)

@@ -13,10 +13,13 @@ import optax
 
 from cuqa_jax.config import Settings
 from cuqa_jax.data.packing import Ragged
-from cuqa_jax.methods import courses, units
+from cuqa_jax.methods import lessons, units
+from cuqa_jax.methods.epochs import Epochs
+from cuqa_jax.methods.focused import Focused
 from cuqa_jax.model import forcing, lora
 from cuqa_jax.model.encoding import Encoded
 from cuqa_jax.model.t5 import T5
+from cuqa_jax.sharding import Layout, fetch
 from cuqa_jax.training import loop
 from cuqa_jax.training.snapshots import Snapshots
 
@@ -37,6 +40,8 @@ _SIZES = ((256, 16, 64), (np.inf, 64, 128))
 _PART_TOKENS = 6144
 _PLAIN_RANK = 256
 _C_RATE_FACTOR = 30.0
+
+Report = Callable[[int, dict[str, float]], object]
 
 
 class Material(NamedTuple):
@@ -64,7 +69,7 @@ def plan(answer_lengths: Sequence[int], settings: Settings) -> tuple[int, list[i
     return rank, np.unique(np.searchsorted(ends, np.arange(parts) * ends[-1] / parts, "right")).tolist()
 
 
-class _Frozen(NamedTuple):
+class Frozen(NamedTuple):
     model: T5
     earlier: list[lora.Plugin]
     scales: np.ndarray
@@ -72,25 +77,30 @@ class _Frozen(NamedTuple):
 
 
 @jax.jit
-def _bank(frozen: _Frozen, trainable: lora.Plugin) -> lora.Bank:
+def _bank(frozen: Frozen, trainable: lora.Plugin) -> lora.Bank:
     plugin = jax.tree.map(operator.mul, trainable, frozen.units)
     return lora.Bank(lora.join([*frozen.earlier, plugin]), frozen.scales)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Loss:
+    tokens: int  # a fixed divisor, so that neither padding nor the number of devices changes the loss
     dropout: float
+    rematerialize: bool
 
     def __call__(
-        self, trainable: lora.Plugin, frozen: _Frozen, step: courses.Step
+        self, trainable: lora.Plugin, frozen: Frozen, rows: lessons.Rows, shared: lessons.Shared
     ) -> tuple[jax.Array, forcing.Margins]:
-        key = jax.random.key(step.seed) if self.dropout else None
-        states = forcing.last_states(frozen.model, _bank(frozen, trainable), step.batch, self.dropout, key)
-        logits = frozen.model.logits(states, step.vocabulary)
-        weighted = logits if step.log_weights is None else logits + step.log_weights
-        losses = optax.softmax_cross_entropy_with_integer_labels(weighted, step.labels)
-        margins = forcing.Margins(forcing.leads(logits, step.labels)[0], step.batch.segments)
-        return jnp.mean(losses * (step.batch.segments >= 0)), margins
+        batch = rows.batch
+        # The first example's number gives each accumulation pass its own dropout.
+        key = jax.random.fold_in(jax.random.key(shared.seed), batch.segments[0, 0]) if self.dropout else None
+        bank = _bank(frozen, trainable)
+        states = forcing.last_states(frozen.model, bank, batch, self.dropout, key, self.rematerialize)
+        logits = frozen.model.logits(states, shared.vocabulary)
+        weighted = logits if shared.log_weights is None else logits + shared.log_weights
+        losses = optax.softmax_cross_entropy_with_integer_labels(weighted, rows.labels)
+        margins = forcing.Margins(forcing.leads(logits, rows.labels)[0], batch.segments)
+        return jnp.sum(losses * (batch.segments >= 0)) / self.tokens, margins
 
 
 @functools.cache
@@ -108,6 +118,13 @@ def _optimizer(
     )
 
 
+def program(settings: Settings, layout: Layout, step_tokens: int) -> loop.Program:
+    t = settings.training
+    optimizer = _optimizer(t.learning_rate, t.beta1, t.beta2, t.epsilon, t.weight_decay)
+    loss = _Loss(step_tokens, settings.plugin.dropout, t.rematerialize)
+    return loop.Program(loss, optimizer, layout, t.accumulation)
+
+
 def teach(
     model: T5,
     material: Material,
@@ -115,38 +132,37 @@ def teach(
     settings: Settings,
     earlier: Sequence[tuple[lora.Plugin, float]] = (),
     snapshots: Snapshots | None = None,
-    report: Callable[[float], object] = lambda share: None,
+    report: Report = lambda step, values: None,
 ) -> tuple[lora.Plugin, np.ndarray]:
     """Trains a new plug-in until it has learned `material`.
 
     Args:
         earlier: Plug-ins that stay open and frozen, with their alphas, for cumulative phases.
-        report: Called at every step, with the share of the facts that is learned.
+        report: Takes each step's number, with its `loss` and the share `learned` before its round.
 
     Returns:
         The plug-in, and each wording's smallest lead over the whole vocabulary.
     """
-    training, (questions, facts, answers, codes) = settings.training, material
-    ranks = [*(lora.rank_of(plugin) for plugin, _ in earlier), rank]
-    scales = lora.Bank.scales_of(ranks, [*(alpha for _, alpha in earlier), settings.plugin.alpha])
+    training, layout = settings.training, Layout.of(model)
+    questions, facts, answers, codes = material
     fresh = lora.new_plugin(model.arch, settings.plugin, rank, training.seed)
+    plugins, alphas = zip(*earlier, (fresh, settings.plugin.alpha), strict=True)
+    scales = lora.Bank.scales_of([lora.rank_of(plugin) for plugin in plugins], alphas)
     focused = training.schedule == "focused"
     sizes = units.units(model, fresh) if focused else jax.tree.map(lambda _: np.float32(1), fresh)
-    frozen = _Frozen(model, *jax.device_put(([plugin for plugin, _ in earlier], scales, sizes)))
+    frozen = Frozen(model, *layout.replicate((list(plugins[:-1]), scales, sizes)))
     pairs = forcing.Pairs(questions, answers, np.ones((len(answers), len(scales)), bool), codes)
 
     def check(trainable: lora.Plugin) -> forcing.Verdict:
         return forcing.check(model, _bank(frozen, trainable), pairs, np.arange(len(facts)), facts)
 
     step_tokens = training.batch_tokens or _size(len(answers.ids))[1]
-    lesson = courses.Lesson(pairs, facts, model.arch.vocab_size, step_tokens, check, report)
-    course = (
-        courses.Focused(lesson, training, settings.plugin.conditioned)
-        if focused
-        else courses.Epochs(lesson, training)
-    )
-    optimizer = _optimizer(
-        training.learning_rate, training.beta1, training.beta2, training.epsilon, training.weight_decay
-    )
-    trained = loop.train(fresh, frozen, _Loss(settings.plugin.dropout), optimizer, course, snapshots)
-    return jax.tree.map(operator.mul, jax.device_get(trained), sizes), course.leads
+    compiled = program(settings, layout, step_tokens)
+    lesson = lessons.Lesson(pairs, facts, model.arch.vocab_size, step_tokens, compiled.row_multiple, check)
+    course = Focused(lesson, training, settings.plugin.conditioned) if focused else Epochs(lesson, training)
+
+    def record(step: int, loss: float) -> None:
+        report(step, {"loss": loss, "learned": float(np.mean(course.state["leads"] > 0))})
+
+    trained = loop.train(compiled, fresh, frozen, course, snapshots, record)
+    return jax.tree.map(operator.mul, jax.tree.map(fetch, trained), sizes), course.leads

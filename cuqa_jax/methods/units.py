@@ -6,10 +6,12 @@ its unit makes each site look like a typical feed-forward layer of t5-small, whe
 
 import math
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 
 from cuqa_jax.model import layers
+from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.lora import Plugin
 from cuqa_jax.model.t5 import T5, DecoderBlock
 
@@ -18,35 +20,40 @@ _USUAL = (1.5, 25.0)
 _USUAL_DOWN = (25.0, 430.0)
 
 
-def _size(weight: nnx.Param) -> float:
-    return max(float(np.sqrt(np.mean(np.square(np.asarray(weight[...])[:256], dtype=np.float32)))), 1e-6)
+@jax.jit
+def _sizes(block: DecoderBlock) -> DecoderBlock:
+    """The block with each weight replaced by its root mean square."""
+    return jax.tree.map(
+        lambda w: jnp.maximum(jnp.sqrt(jnp.mean(jnp.square(w.astype(jnp.float32)))), 1e-6), block
+    )
 
 
-def _through(linear: layers.Linear, inputs: float) -> tuple[float, float]:
-    return inputs, inputs * _size(linear.weight) * math.sqrt(linear.weight.shape[1])
-
-
-def _site_sizes(block: DecoderBlock) -> dict[str, tuple[float, float]]:
+def _site_sizes(arch: Architecture, block: DecoderBlock) -> dict[str, tuple[float, float]]:
     """The size of each site's inputs and outputs, estimated from the weights alone."""
+
+    def through(linear: layers.Linear, inputs: float, width: int) -> tuple[float, float]:
+        return inputs, inputs * float(linear.weight.get_value()) * math.sqrt(width)
+
+    block = _sizes(block)
     feed_forward = block.feed_forward
-    normed, attended = _size(block.feed_forward_norm.scale), _size(block.attention_norm.scale)
+    normed, attended = (float(n.scale.get_value()) for n in (block.feed_forward_norm, block.attention_norm))
     sizes = {
-        "q": _through(block.attention.q, attended),
-        "v": _through(block.attention.v, attended),
-        "up": _through(feed_forward.up, normed),
+        "q": through(block.attention.q, attended, arch.d_model),
+        "v": through(block.attention.v, attended, arch.d_model),
+        "up": through(feed_forward.up, normed, arch.d_model),
     }
     hidden = sizes["up"][1]
     if feed_forward.linear is not None:
-        sizes["linear"] = _through(feed_forward.linear, normed)
+        sizes["linear"] = through(feed_forward.linear, normed, arch.d_model)
         hidden *= sizes["linear"][1]
-    return sizes | {"down": _through(feed_forward.down, hidden)}
+    return sizes | {"down": through(feed_forward.down, hidden, arch.d_ff)}
 
 
 def units(model: T5, plugin: Plugin) -> Plugin:
     """A number for each of `plugin`'s matrices."""
     blocks: Plugin = []
     for block, sites in zip(model.decoder_blocks, plugin, strict=True):
-        sizes = _site_sizes(block)
+        sizes = _site_sizes(model.arch, block)
         blocks.append({})
         for site, matrices in sites.items():
             usual = _USUAL_DOWN if site == "down" else _USUAL

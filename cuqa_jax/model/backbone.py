@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import xxhash
 
+from cuqa_jax import sharding
 from cuqa_jax.caches import keep_compiled_programs
 from cuqa_jax.data.tokenizer import Tokenizer
 from cuqa_jax.model import checkpoint, encoding
@@ -45,22 +46,27 @@ class Backbone:
 
     @classmethod
     def load(
-        cls, name: str | os.PathLike[str], dtype: str = "auto", revision: str | None = None
+        cls,
+        name: str | os.PathLike[str],
+        dtype: str = "auto",
+        revision: str | None = None,
+        model_shards: int = 1,
     ) -> "Backbone":
         """Loads a folder or a hub model. `auto` is float32 on a CPU and bfloat16 elsewhere."""
         keep_compiled_programs()
         if dtype == "auto":
             dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        layout = sharding.Layout.over(model_shards=model_shards)
         folder = checkpoint.locate(os.fspath(name), revision)
         arch, weights = checkpoint.read(folder)
         tokenizer = Tokenizer.load(folder)
         fingerprint = _fingerprint(arch, weights, tokenizer)
-        return cls(checkpoint.build(arch, weights, dtype), tokenizer, folder, fingerprint)
+        return cls(checkpoint.build(arch, weights, dtype, layout), tokenizer, folder, fingerprint)
 
     @functools.cached_property
     def embedding(self) -> np.ndarray:
         """The input embeddings: [vocabulary, d_model]."""
-        return np.asarray(self.model.embedding[...], np.float32)
+        return sharding.fetch(self.model.embedding.get_value()).astype(np.float32, copy=False)
 
     def encode(self, texts: Sequence[str]) -> encoding.Encoded:
         return encoding.encode(self.model, self.tokenizer.encode(texts))

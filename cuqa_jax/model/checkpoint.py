@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import safetensors
 
+from cuqa_jax import sharding
 from cuqa_jax.errors import ModelError
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.t5 import T5
@@ -115,7 +116,7 @@ def read(folder: Path) -> tuple[Architecture, Weights]:
     return Architecture.from_config(config, tied=not untied and "lm_head.weight" not in weights), weights
 
 
-def build(arch: Architecture, weights: Weights, dtype: str = "float32") -> T5:
+def build(arch: Architecture, weights: Weights, dtype: str, layout: sharding.Layout) -> T5:
     """A T5 that takes each of `weights` exactly once. It empties the dict, to free memory as it goes."""
 
     def take(name: str, shape: tuple[int, ...]) -> jax.Array:
@@ -123,7 +124,7 @@ def build(arch: Architecture, weights: Weights, dtype: str = "float32") -> T5:
             raise ModelError(f"The checkpoint lacks {name}.")
         if weights[name].shape != shape:
             raise ModelError(f"{name} has shape {weights[name].shape}, but config.json implies {shape}.")
-        return jax.device_put(weights.pop(name).astype(dtype, copy=False))
+        return sharding.place(weights.pop(name).astype(dtype, copy=False), layout.of_weight(name, shape))
 
     model = T5(arch, take)
     if weights:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cuqa_jax import sharding
 from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data import packing
 from cuqa_jax.model import layers
@@ -88,7 +89,7 @@ def generate(
     plugged: Plugged | None = None,
 ) -> list[list[int]]:
     """The greedy tokens for each of the numbered `questions`. Without an end token, it hit the limit."""
-    eos = model.arch.eos_token_id
+    eos, layout = model.arch.eos_token_id, sharding.Layout.of(model)
     spans = encoded.spans[questions]
     answers: list[list[int]] = [[] for _ in questions]
     waiting = np.argsort(-spans[:, 1], kind="stable")
@@ -96,22 +97,14 @@ def generate(
         queue = waiting
         while len(queue):
             width = packing.bucket(spans[queue[0], 1], _QUESTION_WIDTHS)
-            size = packing.bucket(
-                len(queue), [n for n in _BATCH_SIZES if n * width <= _MAX_BATCH_QUESTION_TOKENS]
-            )
+            sizes = [n * layout.data_shards for n in _BATCH_SIZES if n * width <= _MAX_BATCH_QUESTION_TOKENS]
+            size = packing.bucket(len(queue), sizes)
             taken, queue = queue[:size], queue[size:]
-            positions, items = packing.lay_out(
-                [[i] for i in taken] + [[]] * (size - len(taken)), spans, width
-            )
-            tokens = _greedy(
-                model,
-                plugged and plugged.take(items[:, 0]),
-                encoded.states[positions],
-                (items >= 0).sum(axis=1),
-                steps,
-                settings.repetition_penalty,
-            )
-            for i, answer in zip(taken, np.asarray(tokens).tolist(), strict=False):
+            positions, items = packing.lay_out(packing.filled([[i] for i in taken], size, 1), spans, width)
+            own = plugged and Plugged(plugged.bank, *layout.split(plugged.take(items[:, 0])[1:]))
+            states, lengths = layout.split((encoded.states[positions], (items >= 0).sum(axis=1)))
+            tokens = _greedy(model, own, states, lengths, steps, settings.repetition_penalty)
+            for i, answer in zip(taken, sharding.fetch(tokens).tolist(), strict=False):
                 answers[i] = answer[: answer.index(eos) + 1] if eos in answer else answer
         waiting = np.array([i for i in waiting if answers[i][-1] != eos], int)
     return answers

@@ -2,11 +2,12 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
+from cuqa_jax import sharding
 from cuqa_jax.caches import cache_root
 from cuqa_jax.data import packing
 from cuqa_jax.model.t5 import T5
@@ -35,16 +36,14 @@ def _allocate(tokens: int, width: int) -> np.ndarray:
         return np.memmap(spill, np.float32, "w+", shape=(tokens, width))
 
 
-def encode(
-    model: T5, questions: Sequence[Sequence[int]], advance: Callable[[int], object] = lambda count: None
-) -> Encoded:
-    """Encodes token sequences, calling `advance` with the number finished by each batch."""
-    tokens = packing.Ragged.of(questions)
-    states = _allocate(len(tokens.ids), model.arch.d_model)
-    spans = tokens.spans
-    for bins, (width,) in packing.pack_batches(spans[:, 1:], _WIDTHS, _BATCH_TOKENS):
+def encode(model: T5, questions: Sequence[Sequence[int]]) -> Encoded:
+    tokens, layout = packing.Ragged.of(questions), sharding.Layout.of(model)
+    states, spans = _allocate(len(tokens.ids), model.arch.d_model), tokens.spans
+    sizes = [count * layout.data_shards for count in _BATCH_TOKENS]
+    for bins, (width,) in packing.pack_batches(spans[:, 1:], _WIDTHS, sizes, layout.data_shards):
         positions, items = packing.lay_out(bins, spans, width)
         real = items >= 0
-        states[positions[real]] = np.asarray(_encode(model, tokens.ids[positions], items))[real]
-        advance(sum(map(len, bins)))
+        states[positions[real]] = sharding.fetch(
+            _encode(model, *layout.split((tokens.ids[positions], items)))
+        )[real]
     return Encoded(tokens.ids, tokens.offsets, states)

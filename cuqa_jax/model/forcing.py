@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cuqa_jax import sharding
 from cuqa_jax.data import packing
 from cuqa_jax.model.encoding import Encoded
 from cuqa_jax.model.layers import AnyArray
@@ -49,11 +50,13 @@ class Pairs:
         by_question = self.questions.lengths[questions] * width / question_width
         return np.maximum(self.answers.lengths[answers], by_question)
 
-    def batches(self, questions: np.ndarray, answers: np.ndarray, tokens: Sequence[int]) -> Iterator[Batch]:
+    def batches(
+        self, questions: np.ndarray, answers: np.ndarray, tokens: Sequence[int], multiple: int = 1
+    ) -> Iterator[Batch]:
         """Example i pairs question number `questions[i]` with answer number `answers[i]`."""
         answer_spans, question_spans = self.answers.spans[answers], self.questions.spans[questions]
         lengths = np.stack([answer_spans[:, 1], question_spans[:, 1]], axis=1)
-        for bins, (width, question_width) in packing.pack_batches(lengths, _SHAPES, tokens):
+        for bins, (width, question_width) in packing.pack_batches(lengths, _SHAPES, tokens, multiple):
             positions, segments = packing.lay_out(bins, answer_spans, width)
             state_positions, state_segments = packing.lay_out(bins, question_spans, question_width)
             owners = answers[segments]
@@ -68,13 +71,18 @@ class Pairs:
 
 
 def last_states(
-    model: T5, bank: Bank, batch: Batch, dropout: float = 0.0, dropout_key: jax.Array | None = None
+    model: T5,
+    bank: Bank,
+    batch: Batch,
+    dropout: float = 0.0,
+    dropout_key: jax.Array | None = None,
+    rematerialize: bool = False,
 ) -> jax.Array:
     """The decoder's state before each target token."""
     continues = (jnp.roll(batch.segments, 1, axis=1) == batch.segments).at[:, 0].set(False)
     inputs = jnp.where(continues, jnp.roll(batch.targets, 1, axis=1), model.arch.decoder_start_token_id)
     adapters = bank.adapters(batch.gates, batch.codes, model.embedding.dtype, dropout, dropout_key)
-    return model.decode(inputs, batch.segments, batch.states, batch.state_segments, adapters)
+    return model.decode(inputs, batch.segments, batch.states, batch.state_segments, adapters, rematerialize)
 
 
 class Margins(NamedTuple):
@@ -125,6 +133,9 @@ def _check(model: T5, bank: Bank, batch: Batch) -> tuple[Margins, jax.Array]:
 
 def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: np.ndarray) -> Verdict:
     """Scores at least one answer against the whole vocabulary."""
-    results = [_check(model, bank, batch) for batch in pairs.batches(questions, answers, _CHECK_TOKENS)]
+    layout, results = sharding.Layout.of(model), []
+    sizes = [count * layout.data_shards for count in _CHECK_TOKENS]
+    for batch in pairs.batches(questions, answers, sizes, layout.data_shards):
+        results.append(jax.tree.map(sharding.fetch, _check(model, bank, layout.split(batch))))
     rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))
     return Verdict(least_leads([margins for margins, _ in results], len(questions)), rivals[rivals >= 0])

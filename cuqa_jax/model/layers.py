@@ -26,12 +26,31 @@ def unadapted(site: str, inputs: jax.Array, outputs: jax.Array) -> jax.Array:
     return outputs
 
 
+@jax.custom_vjp
+def _half_product(x: jax.Array, weight: jax.Array) -> jax.Array:
+    return jnp.einsum("ti,oi->to", x, weight, preferred_element_type=jnp.float32)
+
+
+def _half_product_gradients(
+    inputs: tuple[jax.Array, jax.Array], upstream: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    # Left in float32, the upstream gradient would make a GPU run the backward pass at half speed.
+    x, weight = inputs
+    upstream = upstream.astype(weight.dtype)
+    return upstream @ weight, upstream.T @ x
+
+
+_half_product.defvjp(lambda *inputs: (_half_product(*inputs), inputs), _half_product_gradients)
+
+
 def project(x: jax.Array, weight: jax.Array) -> jax.Array:
-    """[..., in] times [out, in], in the weight's precision."""
-    # Accelerators round float32 operands by default, which would break parity with the CPU.
-    precision = "highest" if weight.dtype == jnp.float32 else None
+    """[..., in] times [out, in], in the weight's precision, to float32."""
     flat = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
-    product = jnp.einsum("ti,oi->to", flat, weight, precision=precision, preferred_element_type=jnp.float32)
+    if weight.dtype == jnp.float32:
+        # Accelerators round float32 operands by default, which would break parity with the CPU.
+        product = jnp.einsum("ti,oi->to", flat, weight, precision="highest")
+    else:
+        product = _half_product(flat, weight)
     return product.reshape(*x.shape[:-1], -1)
 
 

@@ -131,7 +131,7 @@ class Bank(NamedTuple):
             return np.concatenate([*parts, padding], axis)
 
         scales = np.pad(cls.scales_of(ranks, alphas), ((0, 0), (0, spare)))
-        return jax.device_put(cls(join(plugins, concatenate), scales))
+        return cls(join(plugins, concatenate), scales)
 
     def gates(self, positions: np.ndarray, cumulative: bool) -> np.ndarray:
         """The [batch, phases] gate for matches in the plug-ins at `positions`; -1 closes it (Eq. 10, 13)."""

@@ -94,14 +94,21 @@ class T5(nnx.Module):
         states: jax.Array,
         state_segments: jax.Array,
         adapters: list[BlockAdapter] | None = None,
+        rematerialize: bool = False,
     ) -> jax.Array:
-        """The decoder's last states for whole sequences `ids`, given the encoder's `states`."""
+        """The decoder's last states for whole sequences `ids`, given the encoder's `states`.
+
+        With `rematerialize`, a backward pass computes each block again instead of keeping its insides.
+        """
         bias = self.decoder_bias(ids.shape[1]) + layers.segment_mask(segments, segments)
         question_bias = layers.segment_mask(segments, state_segments)
+
+        def run(block: DecoderBlock, x: jax.Array, adapter: BlockAdapter | None) -> jax.Array:
+            return block(x, bias, block.cross_attention.key_values(states), question_bias, adapter)[0]
+
         x = self.embed(ids)
         for i, block in enumerate(self.decoder_blocks):
-            question = block.cross_attention.key_values(states)
-            x, _ = block(x, bias, question, question_bias, adapters[i] if adapters else None)
+            x = (jax.checkpoint(run) if rematerialize else run)(block, x, adapters[i] if adapters else None)
         return x
 
     def logits(self, x: jax.Array, vocabulary: jax.Array | None = None) -> jax.Array:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from cuqa_jax.errors import StoreError
 from cuqa_jax.store import disk
 
 _HASHES = "hashes.json"
@@ -17,10 +16,10 @@ class Derived:
     def find(self, name: str) -> Path | None:
         entry = self._folder / name
         try:
-            disk.require_intact(entry, dict(json.loads((entry / _HASHES).read_bytes())))
-        except (OSError, ValueError, TypeError, StoreError):
+            hashes = dict(json.loads((entry / _HASHES).read_bytes()))
+        except (OSError, ValueError, TypeError):
             return None
-        return entry
+        return None if any(disk.damage(entry, hashes)) else entry
 
     def save(self, name: str, write: Callable[[Path], None]) -> None:
         """Needs the store's lock."""

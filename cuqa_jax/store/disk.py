@@ -7,8 +7,6 @@ from pathlib import Path
 
 import xxhash
 
-from cuqa_jax.errors import StoreError
-
 Hashes = dict[str, str]
 
 _CHUNK_BYTES = 1 << 20
@@ -31,19 +29,13 @@ def hash_files(folder: Path) -> Hashes:
     return {path.relative_to(folder).as_posix(): _file_digest(path) for path in files}
 
 
-def damage(folder: Path, hashes: Mapping[str, str], prefix: str = "") -> Iterator[str]:
-    """What is wrong with the files whose names start with `prefix`."""
+def damage(folder: Path, hashes: Mapping[str, str]) -> Iterator[str]:
     for name, expected in hashes.items():
         try:
-            if name.startswith(prefix) and _file_digest(folder / name) != expected:
+            if _file_digest(folder / name) != expected:
                 yield f"{folder / name} has changed since it was written."
         except OSError as error:
             yield f"{folder / name} cannot be read: {error.strerror}."
-
-
-def require_intact(folder: Path, hashes: Mapping[str, str], prefix: str = "") -> None:
-    for fault in damage(folder, hashes, prefix):
-        raise StoreError(f"The store is damaged: {fault} Restore the file from a copy.")
 
 
 def _sync(path: Path) -> None:

@@ -12,24 +12,27 @@ from pathlib import Path
 
 import filelock
 
+from cuqa_jax import hosts
 from cuqa_jax.errors import StoreError
 from cuqa_jax.store import disk
 from cuqa_jax.store.derived import Derived
 from cuqa_jax.store.manifest import Manifest
 
-_MANIFEST = "store.json"
-_MANIFEST_DRAFT = "store.json.draft"
+MANIFEST = "store.json"
+_DRAFT = "store.json.draft"
+UNFINISHED = "unfinished"
+LEASE = "store.lease"
 _LOCK = "store.lock"
 _BASE_PREFIX = "base-model-"
+TIDIED = ("phases/[0-9]*", f"{_BASE_PREFIX}*", UNFINISHED)
 
 _log = logging.getLogger(__name__)
 
 
 class StoreFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        if "://" in os.fspath(path) or not os.fspath(path):
-            raise StoreError(f"A store must be a folder on this machine, not {os.fspath(path)!r}.")
         self.path = Path(path).expanduser().absolute()
+        self.name = os.fspath(self.path)
         self.derived = Derived(self.path / "cache")
         self._lock = filelock.FileLock(self.path / _LOCK)
         self._latest: tuple[bytes, Manifest] | None = None
@@ -42,66 +45,98 @@ class StoreFolder:
 
     def run(self, identity: str) -> Path:
         """The folder of an update in progress. Other interrupted updates are given up."""
-        folder = self.path / "unfinished" / identity
+        folder = self.path / UNFINISHED / identity
         for other in folder.parent.glob("*"):
             if other != folder:
                 disk.remove(other)
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 
+    def keep_run(self, folder: Path) -> None:
+        """Makes a run's progress outlast this machine. A local store has nowhere else to put it."""
+
+    def hashed(self, manifest: Manifest) -> dict[Path, disk.Hashes]:
+        """Every folder that `manifest` names, with the hashes of its files."""
+        phases = {self.phase(number): phase.hashes for number, phase in manifest.phases.items()}
+        return phases | {self.base(manifest.base.fingerprint): manifest.base.hashes}
+
+    def damage(
+        self, folder: Path, hashes: disk.Hashes, prefix: str = "", thorough: bool = False
+    ) -> Iterator[str]:
+        """What is wrong with the files whose names start with `prefix`. `thorough` trusts no local copy."""
+        return disk.damage(
+            folder, {name: digest for name, digest in hashes.items() if name.startswith(prefix)}
+        )
+
+    def intact(self, folder: Path, hashes: disk.Hashes, prefix: str = "") -> Path:
+        for fault in self.damage(folder, hashes, prefix):
+            raise StoreError(f"The store is damaged: {fault} Restore the file from a copy.")
+        return folder
+
+    def _manifest_bytes(self) -> bytes:
+        return (self.path / MANIFEST).read_bytes()
+
     def manifest(self) -> Manifest | None:
         """The latest committed state: the same object for as long as nothing is committed."""
         try:
-            data = (self.path / _MANIFEST).read_bytes()
+            data = self._manifest_bytes()
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise StoreError(f"{self.path / _MANIFEST} cannot be read: {error.strerror}.") from error
+            raise StoreError(f"{self.name}/{MANIFEST} cannot be read: {error.strerror or error}.") from error
         latest = self._latest
         if latest is None or latest[0] != data:
-            latest = self._latest = (data, Manifest.from_bytes(data, self.path / _MANIFEST))
+            latest = self._latest = (data, Manifest.from_bytes(data, f"{self.name}/{MANIFEST}"))
         return latest[1]
 
     def require_manifest(self) -> Manifest:
         if (manifest := self.manifest()) is None:
             raise StoreError(
-                f"There is no store at {self.path}: it has no {_MANIFEST}. The first update creates one."
+                f"There is no store at {self.name}: it has no {MANIFEST}. The first update creates one."
             )
         return manifest
 
+    def _names(self) -> list[str]:
+        return [path.name for path in self.path.glob("*")]
+
     def has_files(self) -> bool:
         """Whether the folder holds more than what creating a store leaves before its first commit."""
-        leftovers = (_LOCK, _MANIFEST_DRAFT, _BASE_PREFIX, "lost+found")
-        return any(not path.name.startswith(leftovers) for path in self.path.glob("[!.]*"))
+        leftovers = (".", _LOCK, LEASE, _DRAFT, _BASE_PREFIX, "lost+found")
+        return any(not name.startswith(leftovers) for name in self._names())
 
     def require_room(self) -> None:
         """Refuses to make a store among other files, which tidying could delete."""
         if self.has_files() and self.manifest() is None:
             raise StoreError(
-                f"{self.path} has files but no {_MANIFEST}. A new store needs a new or empty folder."
+                f"{self.name} has files but no {MANIFEST}. A new store needs a new or empty folder."
             )
 
     @contextlib.contextmanager
+    def _exclusive(self) -> Iterator[None]:
+        """The system frees this lock if the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(blocking=False)
+        except filelock.Timeout:
+            _log.warning("Waiting for another process that is writing to %s.", self.name)
+            self._lock.acquire()
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """Holds the writer's lock, waiting for it if need be. The system frees it if the process dies."""
+        """Holds the writer's lock, waiting for it if need be."""
         before = self.manifest()
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                self._lock.acquire(blocking=False)
-            except filelock.Timeout:
-                _log.warning("Waiting for another process that is writing to %s.", self.path)
-                self._lock.acquire()
+            with self._exclusive():
+                hosts.wait()
                 before = self.manifest()
-            try:
                 yield
-            finally:
-                self._lock.release()
         except OSError as error:
-            unchanged = " The store is as it was; run the command again to resume." * (
-                self.manifest() is before
-            )
-            raise StoreError(f"Writing to {self.path} failed: {error}.{unchanged}") from error
+            advice = " The store is as it was; run the command again to resume." * (self.manifest() is before)
+            raise StoreError(f"Writing to {self.name} failed: {error}.{advice}") from error
 
     @contextlib.contextmanager
     def writing_if_free(self) -> Iterator[bool]:
@@ -131,13 +166,18 @@ class StoreFolder:
         disk.remove(self.phase(number))
         disk.publish(draft, self.phase(number))
 
+    def _write_manifest(self, data: bytes) -> None:
+        (self.path / _DRAFT).write_bytes(data)
+        disk.publish(self.path / _DRAFT, self.path / MANIFEST)
+
     def commit(self, manifest: Manifest) -> None:
-        (self.path / _MANIFEST_DRAFT).write_bytes(manifest.to_bytes())
-        disk.publish(self.path / _MANIFEST_DRAFT, self.path / _MANIFEST)
+        # No host may still be about to read the old state, and none may read it afterwards.
+        hosts.wait()
+        self._write_manifest(manifest.to_bytes())
+        hosts.wait()
 
     def tidy(self, manifest: Manifest) -> None:
         """Removes unfinished runs, and the phases and base models that `manifest` does not name."""
-        named = {self.base(manifest.base.fingerprint), *map(self.phase, manifest.phases)}
-        for pattern in ("phases/[0-9]*", f"{_BASE_PREFIX}*", "unfinished"):
-            for path in set(self.path.glob(pattern)) - named:
+        for pattern in TIDIED:
+            for path in set(self.path.glob(pattern)) - set(self.hashed(manifest)):
                 disk.remove(path)

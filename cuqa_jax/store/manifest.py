@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from cuqa_jax.config import Settings
@@ -63,7 +62,7 @@ class Manifest:
         return json.dumps({"format": FORMAT, "checksum": _checksum(content), **content}).encode()
 
     @classmethod
-    def from_bytes(cls, data: bytes, path: Path) -> "Manifest":
+    def from_bytes(cls, data: bytes, path: str) -> "Manifest":
         try:
             content = json.loads(data)
             version = content.pop("format")

@@ -9,7 +9,7 @@ import numpy as np
 
 from cuqa_jax import arrays
 from cuqa_jax.facts import Fact
-from cuqa_jax.store import disk
+from cuqa_jax.store.folder import StoreFolder
 from cuqa_jax.store.manifest import FACTS_FILE, Phase
 
 Plugin = list[dict[str, dict[str, Any]]]
@@ -20,8 +20,8 @@ def write_facts(folder: Path, facts: Sequence[Fact]) -> None:
     (folder / FACTS_FILE).write_bytes("".join(lines).encode())
 
 
-def read_facts(folder: Path, phase: Phase) -> list[Fact]:
-    disk.require_intact(folder, phase.hashes, FACTS_FILE)
+def read_facts(store: StoreFolder, number: int, phase: Phase) -> list[Fact]:
+    folder = store.intact(store.phase(number), phase.hashes, FACTS_FILE)
     saved = json.loads(b"[" + b",".join((folder / FACTS_FILE).read_bytes().splitlines()) + b"]")
     return [
         Fact(tuple(f["questions"]), f["answer"], tuple(f["aliases"]), tuple(f["ids"]), f["source"], f["line"])
@@ -43,8 +43,8 @@ def write_part(folder: Path, part: int, plugin: Plugin) -> None:
     arrays.save(folder / part_name(part), stacked)
 
 
-def read_part(folder: Path, part: int, hashes: disk.Hashes) -> Plugin:
-    disk.require_intact(folder, hashes, f"{part_name(part)}/")
+def read_part(store: StoreFolder, number: int, phase: Phase, part: int) -> Plugin:
+    folder = store.intact(store.phase(number), phase.hashes, f"{part_name(part)}/")
     stacked = arrays.load(folder / part_name(part))
     plugin: Plugin = [{} for _ in next(iter(stacked.values()))]
     for key, matrices in stacked.items():

@@ -1,16 +1,28 @@
 """The one training loop. It knows no method: a method supplies a loss, an optimiser and a course."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
+import numpy as np
 import optax
 
+from cuqa_jax import sharding
+from cuqa_jax.training import preemption
 from cuqa_jax.training.snapshots import Snapshots
 
-# (trainable, frozen, batch) -> (loss, anything that the course wants to see)
-Loss = Callable[[Any, Any, Any], tuple[jax.Array, Any]]
+# (trainable, frozen, rows, shared) -> (a sum over the rows, arrays by row for the course to see)
+Loss = Callable[[Any, Any, Any, Any], tuple[jax.Array, Any]]
+
+
+class Batch(NamedTuple):
+    """`rows` are split over devices and accumulation passes; `shared` goes whole to each."""
+
+    rows: Any
+    shared: Any
+    rate: float  # a factor on the optimiser's update
 
 
 class Course(Protocol):
@@ -19,50 +31,110 @@ class Course(Protocol):
     state: Any
     """A pytree of NumPy arrays. Restoring it continues the course exactly."""
 
-    def batches(self) -> Iterable[tuple[Any, float]]:
-        """The next round's batches, each with a factor on the optimiser's update."""
+    def batches(self) -> Iterable[Batch]:
+        """The next round, short enough to finish after a preemption notice."""
 
     def review(self, trainable: Any, outputs: list[Any]) -> bool:
         """Scores a finished round from its loss outputs, and says whether training is over."""
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=(2, 3))
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """What is compiled. Runs with equal programs share their compiled step."""
+
+    loss: Loss
+    optimizer: optax.GradientTransformation
+    layout: sharding.Layout
+    accumulation: int = 1
+
+    @property
+    def row_multiple(self) -> int:
+        """What a batch's row count must be a multiple of."""
+        return self.layout.data_shards * self.accumulation
+
+
+def _gradients(program: Program, trainable: Any, frozen: Any, batch: Batch) -> tuple[Any, Any, Any]:
+    def one_pass(rows: Any) -> tuple[Any, Any, Any]:
+        (loss, output), gradients = jax.value_and_grad(program.loss, has_aux=True)(
+            trainable, frozen, rows, batch.shared
+        )
+        return gradients, loss, output
+
+    if program.accumulation == 1:
+        return one_pass(batch.rows)
+
+    def accumulate(total: Any, rows: Any) -> tuple[Any, Any]:
+        gradients, loss, output = one_pass(rows)
+        return optax.tree.add(total, gradients), (loss, output)
+
+    # Passes take alternate rows, so that every row stays on its device.
+    passes = jax.tree.map(
+        lambda x: x.reshape(-1, program.accumulation, *x.shape[1:]).swapaxes(0, 1), batch.rows
+    )
+    gradients, (losses, outputs) = jax.lax.scan(accumulate, optax.tree.zeros_like(trainable), passes)
+    return (
+        gradients,
+        losses.sum(),
+        jax.tree.map(lambda x: x.swapaxes(0, 1).reshape(-1, *x.shape[2:]), outputs),
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=(1, 2))
 def step(
-    loss: Loss,
-    optimizer: optax.GradientTransformation,
-    trainable: Any,
-    moments: Any,
-    frozen: Any,
-    batch: Any,
-    rate: float,
-) -> tuple[Any, Any, Any]:
-    gradients, output = jax.grad(loss, has_aux=True)(trainable, frozen, batch)
-    updates, moments = optimizer.update(gradients, moments, trainable)
-    return optax.apply_updates(trainable, optax.tree.scale(rate, updates)), moments, output
+    program: Program, trainable: Any, moments: Any, frozen: Any, batch: Batch
+) -> tuple[Any, Any, Any, Any]:
+    """Returns the new weights and moments, the loss and its output, each whole on every device."""
+    gradients, loss, output = _gradients(program, trainable, frozen, batch)
+    updates, moments = program.optimizer.update(gradients, moments, trainable)
+    trainable = optax.apply_updates(trainable, optax.tree.scale(batch.rate, updates))
+    return jax.lax.with_sharding_constraint((trainable, moments, loss, output), program.layout.everywhere)
+
+
+def run_round(
+    program: Program, state: tuple[Any, Any], frozen: Any, batches: Iterable[Batch]
+) -> tuple[tuple[Any, Any], list[float], list[Any]]:
+    """Takes the weights and moments in `state` through `batches`, and returns each step's loss and output.
+
+    The host reads results only at the end, so the devices never wait for it.
+    """
+    layout, (trainable, moments), results = program.layout, state, []
+    for rows, shared, rate in batches:
+        batch = Batch(layout.split(rows), *layout.replicate((shared, np.float32(rate))))
+        trainable, moments, *result = step(program, trainable, moments, frozen, batch)
+        results.append(result)
+    losses, outputs = zip(*jax.device_get(results), strict=True)
+    return (trainable, moments), list(map(float, losses)), list(outputs)
 
 
 def train(
+    program: Program,
     trainable: Any,
     frozen: Any,
-    loss: Loss,
-    optimizer: optax.GradientTransformation,
     course: Course,
     snapshots: Snapshots | None = None,
+    record: Callable[[int, float], object] = lambda step, loss: None,
 ) -> Any:
     """Trains until the course is over, from the latest snapshot if there is one.
 
-    Runs that pass equal `loss` and `optimizer` objects share a compiled step.
+    Args:
+        trainable: The starting weights, on the host.
+        frozen: Everything else that the loss needs, on the devices.
+        record: Takes each step's number and loss.
     """
-    moments = jax.jit(optimizer.init)(trainable)
+    layout, steps = program.layout, np.array(0)
+    moments = jax.jit(program.optimizer.init)(trainable)
     if snapshots is not None:
-        trainable, moments, course.state = snapshots.restore((trainable, moments, course.state))
-    trainable, moments = jax.device_put((trainable, moments))
+        trainable, moments, course.state, steps = snapshots.restore((trainable, moments, course.state, steps))
+    state = layout.replicate((trainable, moments))
     while True:
-        outputs = []
-        for batch, rate in course.batches():
-            trainable, moments, output = step(loss, optimizer, trainable, moments, frozen, batch, rate)
-            outputs.append(output)
-        if course.review(trainable, outputs):
-            return trainable
-        if snapshots is not None:
-            snapshots.save_if_due((trainable, moments, course.state))
+        state, losses, outputs = run_round(program, state, frozen, course.batches())
+        for loss in losses:
+            steps = steps + 1
+            record(int(steps), loss)
+        if course.review(state[0], outputs):
+            return state[0]
+        stopping = preemption.noticed()
+        if snapshots is not None and (stopping or snapshots.due):
+            snapshots.save((*state, course.state, steps))
+        if stopping:
+            raise preemption.Preempted

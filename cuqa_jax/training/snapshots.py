@@ -3,6 +3,7 @@
 import logging
 import shutil
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ _log = logging.getLogger(__name__)
 class Snapshots:
     """Keeps the latest state of one run in `folder`."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, after_saving: Callable[[], object] = lambda: None) -> None:
+        self._folder, self._after_saving = folder, after_saving
         self._last_saved = time.monotonic()
 
     def _numbers(self) -> list[int]:
@@ -41,12 +42,15 @@ class Snapshots:
         _log.info("Resuming the interrupted run.")
         return jax.tree.unflatten(structure, restored)
 
-    def save_if_due(self, state: Any) -> None:
-        if time.monotonic() - self._last_saved < SECONDS_BETWEEN_SNAPSHOTS:
-            return
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._last_saved >= SECONDS_BETWEEN_SNAPSHOTS
+
+    def save(self, state: Any) -> None:
         earlier = self._numbers()
         leaves = {str(i): np.atleast_1d(leaf) for i, leaf in enumerate(jax.tree.leaves(state))}
         arrays.save(self._folder / str(max(earlier, default=0) + 1), leaves)
         for number in earlier:
             shutil.rmtree(self._folder / str(number))
+        self._after_saving()
         self._last_saved = time.monotonic()

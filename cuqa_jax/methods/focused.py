@@ -1,22 +1,22 @@
-"""What an update trains on in each round, and when it stops."""
+"""The course of the `focused` schedule."""
 
-import dataclasses
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from cuqa_jax.config import TrainingSettings
+from cuqa_jax.methods.lessons import Lesson, Rows, Shared
 from cuqa_jax.model import forcing
-from cuqa_jax.model.layers import AnyArray
+from cuqa_jax.training import loop
 
 # Leads are in logits. A fact rests while it leads by _SAFE_LEAD, which leaves room for unseen wordings.
 _SAFE_LEAD = 3.0
 _RESTING_SHARE_REPLAYED = 0.2
 _BORROWED_QUESTION_SHARE = 0.5
 _READY_SHARE = 0.99
-_READY_SAFE_SHARE = 0.8
+_READY_SAFE_SHARE = 0.85
 _WARM_UP_STEPS = 4
 _LEAST_STEPS = 16  # A fact or two is learned sooner, but does not yet hold in other wordings.
 _LEAST_RATE = 0.15
@@ -28,67 +28,7 @@ _CHECKS_WITHOUT_GAIN = 4
 _LEAST_SAMPLED_TOKENS = 1536
 
 
-class Step(NamedTuple):
-    """The input of one training step. Without a `vocabulary`, the softmax covers every token."""
-
-    batch: forcing.Batch
-    labels: AnyArray  # the targets, as places in the vocabulary
-    seed: int
-    vocabulary: AnyArray | None = None
-    log_weights: AnyArray | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Lesson:
-    """Facts to learn. Question i of `pairs` is a wording of fact `facts[i]`, in rising order.
-
-    Questions after those belong to no fact: they are there to be borrowed.
-    """
-
-    pairs: forcing.Pairs
-    facts: np.ndarray
-    vocabulary_size: int
-    batch_tokens: int
-    check: Callable[[Any], forcing.Verdict]
-    report: Callable[[float], object]
-
-
-class Epochs:
-    """Every wording in every round, at a constant rate: the paper's recipe."""
-
-    def __init__(self, lesson: Lesson, settings: TrainingSettings) -> None:
-        self.lesson, self.settings = lesson, settings
-        self.state: dict[str, Any] = {"round": np.array(0)}
-        self._learned_share = 0.0
-        self.leads = np.empty(0)
-        """Each wording's lead at the latest check."""
-
-    def _random(self) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, int(self.state["round"])])
-
-    def _end_round(self, learned_share: float) -> bool:
-        self.state["round"] = self.state["round"] + 1
-        self._learned_share = learned_share
-        return self.state["round"] >= self.settings.max_rounds
-
-    def batches(self) -> Iterator[tuple[Step, float]]:
-        random, lesson = self._random(), self.lesson
-        order = random.permutation(len(lesson.facts))
-        for batch in lesson.pairs.batches(order, lesson.facts[order], [lesson.batch_tokens]):
-            lesson.report(self._learned_share)
-            yield Step(batch, batch.targets, int(random.integers(2**31))), 1.0
-
-    def review(self, trainable: Any, outputs: list[forcing.Margins]) -> bool:
-        learned = (forcing.least_leads(outputs, len(self.lesson.facts)) > 0).mean()
-        out_of_rounds = self._end_round(learned)
-        # Dropout makes training scores lower than true ones, so checks begin well before they are perfect.
-        if learned < 0.9 and not out_of_rounds:
-            return False
-        self.leads = self.lesson.check(trainable).leads
-        return out_of_rounds or bool((self.leads > 0).all())
-
-
-class Focused(Epochs):
+class Focused:
     """Spends steps on the facts that still need them, and ends with a check of every wording.
 
     A round holds one wording of each fact at work. A conditioned plug-in also meets its facts under
@@ -96,8 +36,10 @@ class Focused(Epochs):
     """
 
     def __init__(self, lesson: Lesson, settings: TrainingSettings, conditioned: bool) -> None:
-        super().__init__(lesson, settings)
-        self._borrowed_share = _BORROWED_QUESTION_SHARE if conditioned else 0.0
+        self.lesson, self.settings = lesson, settings
+        self.leads = np.empty(0)
+        """Each wording's lead at the latest check."""
+        self._conditioned = conditioned
         # A plain plug-in carries little from one wording to the next, so each is a unit of its own.
         self._unit_of = lesson.facts if conditioned else np.arange(len(lesson.facts))
         _, self._first, self._wordings = np.unique(self._unit_of, return_index=True, return_counts=True)
@@ -105,8 +47,9 @@ class Focused(Epochs):
         always = np.zeros(lesson.vocabulary_size, bool)
         always[lesson.pairs.answers.ids] = True
         self._softmax_size = 1 << math.ceil(math.log2(always.sum() + _LEAST_SAMPLED_TOKENS))
-        self._units = np.empty(0, int)
-        self.state |= {
+        self._units, self._most_lead = np.empty(0, int), np.empty(0)
+        self.state: dict[str, Any] = {
+            "round": np.array(0),
             "steps": np.array(0),
             "leads": np.full(len(self._first), -np.inf, np.float32),
             "failed_wording": np.full(len(self._first), -1),
@@ -126,41 +69,55 @@ class Focused(Epochs):
         tokens = self.lesson.batch_tokens
         room = 0.85 * tokens - self._slots[units].sum()
         extra = np.resize(random.permutation(len(working)), tokens)
-        return np.concatenate([units, extra[np.cumsum(self._slots[extra]) <= room]])
+        fitting = np.searchsorted(np.cumsum(self._slots[extra]), room, "right")
+        return np.concatenate([units, extra[: fitting if len(units) else max(fitting, 1)]])
 
-    def _step(self, batch: forcing.Batch, random: np.random.Generator) -> Step:
-        seed = int(random.integers(2**31))
+    def _softmax(self, batch: forcing.Batch, random: np.random.Generator) -> tuple[Rows, Shared]:
+        seed = random.integers(2**31, dtype=np.int32)
         if 2 * self._softmax_size > self.lesson.vocabulary_size:
-            return Step(batch, batch.targets, seed)
+            return Rows(batch, batch.targets), Shared(seed)
         always = self.state["always_in_softmax"]
         kept, others = np.flatnonzero(always), np.flatnonzero(~always)
         sampled = random.choice(others, self._softmax_size - len(kept), replace=False)
         # Each sampled token stands for the unsampled ones too.
         log_weights = np.repeat([0, math.log(len(others) / len(sampled))], [len(kept), len(sampled)])
         labels = np.searchsorted(kept, batch.targets)
-        return Step(batch, labels, seed, np.concatenate([kept, sampled]), log_weights.astype(np.float32))
+        return Rows(batch, labels), Shared(
+            seed, np.concatenate([kept, sampled]), log_weights.astype(np.float32)
+        )
 
-    def batches(self) -> Iterator[tuple[Step, float]]:
-        random, lesson, state = self._random(), self.lesson, self.state
+    def batches(self) -> Iterator[loop.Batch]:
+        lesson, state = self.lesson, self.state
+        random = np.random.default_rng([self.settings.seed, int(state["round"])])
         units = self._units = self._choose_units(random)
         questions = self._first[units] + random.integers(self._wordings[units])
-        borrowed = random.integers(len(lesson.pairs.questions), size=len(units))
-        questions = np.where(random.random(len(units)) < self._borrowed_share, borrowed, questions)
-        questions = np.where(state["failed_wording"][units] >= 0, state["failed_wording"][units], questions)
+        failed = state["failed_wording"][units]
+        ready_for_more = (random.random(len(units)) < _BORROWED_QUESTION_SHARE) | (state["leads"][units] > 0)
+        borrows = self._conditioned & ready_for_more & (failed < 0)
+        questions = np.where(
+            borrows, random.integers(len(lesson.pairs.questions), size=len(units)), questions
+        )
+        questions = np.where(failed >= 0, failed, questions)
+        # Only a borrowed question shows that a fact holds in wordings that it never saw.
+        self._most_lead = np.where(self._conditioned & ~borrows & (failed < 0), _SAFE_LEAD / 2, np.inf)
         unlearned = np.mean(state["leads"] <= 0)
         rate = float(max(unlearned**_RATE_POWER, _LEAST_RATE) * state["slowdown"])
-        for batch in lesson.pairs.batches(questions, lesson.facts[self._first[units]], [lesson.batch_tokens]):
+        for batch in lesson.batches(questions, lesson.facts[self._first[units]]):
             state["steps"] = state["steps"] + 1
-            lesson.report(self._learned_share)
-            yield self._step(batch, random), rate * min(1.0, float(state["steps"]) / _WARM_UP_STEPS)
+            yield loop.Batch(
+                *self._softmax(batch, random), rate * min(1.0, float(state["steps"]) / _WARM_UP_STEPS)
+            )
 
     def review(self, trainable: Any, outputs: list[forcing.Margins]) -> bool:
         state, leads = self.state, self.state["leads"]
         leads[self._units] = np.inf
-        np.minimum.at(leads, self._units, forcing.least_leads(outputs, len(self._units)))
+        np.minimum.at(
+            leads, self._units, np.minimum(forcing.least_leads(outputs, len(self._units)), self._most_lead)
+        )
         state["failed_wording"][leads >= _SAFE_LEAD] = -1
         self._slow_down_if_stalled()
-        over = self._end_round(np.mean(leads > 0)) or state["slowdown"] < _LEAST_SLOWDOWN
+        state["round"] = state["round"] + 1
+        over = state["round"] >= self.settings.max_rounds or state["slowdown"] < _LEAST_SLOWDOWN
         ready = np.mean(leads > 1) >= _READY_SHARE and np.mean(leads >= _SAFE_LEAD) >= _READY_SAFE_SHARE
         if not over and (not ready or state["steps"] < _LEAST_STEPS):
             return False
