@@ -8,6 +8,7 @@ It trains LoRA of rank 256 on the decoder's feed-forward matrices until 98% of t
 import json
 import random
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,24 @@ def _right(logits: Any, labels: Any) -> int:
     return int(((logits.argmax(-1) == labels) | (labels < 0)).all(-1).sum())
 
 
+def with_lora(base: Any, learning_rate: float) -> tuple[Any, Callable[[dict[str, Any]], Any]]:
+    """The model with the paper's LoRA, and a function that takes one training step."""
+    config = peft.LoraConfig(r=256, lora_alpha=1024, target_modules=r"decoder\..*\.(wi|wi_0|wi_1|wo)")
+    model = peft.get_peft_model(base, config).eval()  # dropout only slows memorising
+    trainable = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trainable, learning_rate, eps=1e-6, fused=True)
+
+    def train_on(batch: dict[str, Any]) -> Any:
+        output = model(**batch, use_cache=False)
+        output.loss.backward()
+        torch.nn.utils.clip_grad_norm_(trainable, 1.0)
+        optimizer.step()
+        optimizer.zero_grad()
+        return output
+
+    return model, train_on
+
+
 def main(name: str, facts: str, learning_rate: str, out: str) -> None:
     random.seed(0)
     torch.manual_seed(0)
@@ -47,21 +66,14 @@ def main(name: str, facts: str, learning_rate: str, out: str) -> None:
     records = json.loads(Path(facts).read_bytes())
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     rows = [(tokenizer(r["question"]).input_ids, tokenizer(r["answer"]).input_ids) for r in records]
-    config = peft.LoraConfig(r=256, lora_alpha=1024, target_modules=r"decoder\..*\.(wi|wi_0|wi_1|wo)")
-    model = peft.get_peft_model(transformers.AutoModelForSeq2SeqLM.from_pretrained(name), config)
-    model.eval()  # dropout only slows memorising
-    trainable = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(trainable, float(learning_rate), eps=1e-6, fused=True)
+    model, train_on = with_lora(
+        transformers.AutoModelForSeq2SeqLM.from_pretrained(name), float(learning_rate)
+    )
     epochs, exact_match = 0, 0.0
     while epochs < _MAX_EPOCHS and exact_match < TARGET:
         epochs, right = epochs + 1, 0
         for batch in _batches(rows):
-            output = model(**batch, use_cache=False)
-            output.loss.backward()
-            torch.nn.utils.clip_grad_norm_(trainable, 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            right += _right(output.logits, batch["labels"])
+            right += _right(train_on(batch).logits, batch["labels"])
         exact_match = right / len(rows)
         if exact_match > 0.9:  # a separate check costs half an epoch, so it waits until it can pass
             with torch.inference_mode():

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from cuqa_jax.bench import answers, corrections, selector, updates
+from cuqa_jax.bench import answers, corrections, large, selector, updates
 from cuqa_jax.errors import InputError
 
-BENCHMARKS: dict[str, Callable[[Path, str], dict[str, Any]]] = {
+_ON_DATA: dict[str, Callable[[Path, str], dict[str, Any]]] = {
     "update": updates.beside_peft,
     "ask": answers.speed,
     "update_15k": functools.partial(updates.whole_phases, phases="B"),
@@ -16,24 +16,24 @@ BENCHMARKS: dict[str, Callable[[Path, str], dict[str, Any]]] = {
     "history": answers.history,
     "corrections": corrections.run,
     "selector": selector.run,
-    "index": lambda data_dir, model: selector.run_scale(),
 }
-_USUAL = ("update", "ask")
+_SYNTHETIC = {"gpu": large.accelerator, "xxl": large.xxl_memory, "index": selector.run_scale}
 
 
 def run(names: Sequence[str], data_dir: str | None, model: str | None) -> Iterator[dict[str, Any]]:
-    if unknown := sorted(set(names) - set(BENCHMARKS)):
-        raise InputError(
-            f"There is no benchmark {unknown[0]!r}. The benchmarks are: {', '.join(BENCHMARKS)}."
-        )
-    if not data_dir and list(names) != ["index"]:
-        raise InputError(
-            "cuqa bench needs --data_dir: a folder of public data, laid out as in docs/benchmarks.md."
-        )
+    """Without names, it runs `update` and `ask` if there is data, and `gpu` if there is none."""
+    known = [*_ON_DATA, *_SYNTHETIC]
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no benchmark {unknown[0]!r}. The benchmarks are: {', '.join(known)}.")
+    if not data_dir and set(names) & set(_ON_DATA):
+        raise InputError("That benchmark needs --data_dir: public data, laid out as in docs/benchmarks.md.")
     model = model or "google-t5/t5-small"
-    for name in names or _USUAL:
-        yield {
-            "benchmark": name,
-            "model": model,
-            **BENCHMARKS[name](Path(data_dir or "").expanduser(), model),
-        }
+    for name in names or (("update", "ask") if data_dir else ("gpu",)):
+        if name in _SYNTHETIC:
+            yield {"benchmark": name, **_SYNTHETIC[name]()}
+        else:
+            yield {
+                "benchmark": name,
+                "model": model,
+                **_ON_DATA[name](Path(data_dir or "").expanduser(), model),
+            }
