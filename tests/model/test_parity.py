@@ -1,22 +1,23 @@
-"""Our T5 against transformers' PyTorch T5. Skipped without PyTorch, except in CI."""
+"""Our T5 against transformers' PyTorch T5. Outside CI, it is skipped without the parity extra."""
 
-import json
+import importlib.resources
 import os
-from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from cuqa_jax.config import DecodingSettings
+from cuqa_jax.data.reading import read_questions
 from cuqa_jax.model import decoding
 from cuqa_jax.model.backbone import Backbone
 from tests import tiny
 
-if os.environ.get("CUQA_REQUIRE_TORCH"):
-    import torch
-else:
-    torch = pytest.importorskip("torch")
+if not os.environ.get("CI"):
+    pytest.importorskip("torch")
+    pytest.importorskip("chatterbot_corpus")
 
+import torch
 import transformers
 
 REAL_MODELS = ["google-t5/t5-small", "google/flan-t5-small"]
@@ -24,30 +25,13 @@ REAL_MODELS = ["google-t5/t5-small", "google/flan-t5-small"]
 
 @pytest.fixture(scope="module")
 def questions():
-    """200 questions: real ones from $CUQA_PARITY_QUESTIONS (NQ-open's form), or else model-written ones."""
+    """200 real questions: from the file in $CUQA_PARITY_QUESTIONS, or the ChatterBot corpus's longest."""
     if path := os.environ.get("CUQA_PARITY_QUESTIONS"):
-        return [json.loads(line)["question"] for line in Path(path).read_text().splitlines()[:200]]
-    places = [
-        "France",
-        "Peru",
-        "Łódź",
-        "New Zealand",
-        "the Isle of Man",
-        "Kenya",
-        "Ohio",
-        "Japan",
-        "Oslo",
-        "Goa",
-    ]
-    asked = [
-        "the capital",
-        "the population",
-        "the longest river",
-        "the main language",
-        "the oldest university",
-    ]
-    forms = ["What is {} of {}?", "name {} of {}", "Do you know {} of {}?", "In 1984, what was {} of {}?"]
-    return [form.format(what, place) for form in forms for what in asked for place in places]
+        return read_questions(path)[:200]
+    files = (importlib.resources.files("chatterbot_corpus") / "data" / "english").iterdir()
+    talks = [talk for file in files for talk in yaml.safe_load(file.read_bytes())["conversations"]]
+    asked = {line for talk in talks for line in talk if isinstance(line, str) and line.endswith("?")}
+    return sorted(asked, key=lambda line: (len(line), line))[-200:]
 
 
 def logit_gap(backbone, reference, question, answer):
