@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cuqa_jax.model.backbone import Backbone
     from cuqa_jax.model.encoding import Encoded
 
-VERSION = 4
+VERSION = 5
 """Changes whenever keys or saved memories of an earlier release can no longer be used."""
 
 SPELLING_WIDTH = 320
@@ -49,7 +49,8 @@ def _signature(stem: str) -> bytes:
 
 
 def topic_weight(word: Word, capital: bool) -> float:
-    return 0.0 if capital or word.name or word.number else 1.0
+    """Names and numbers are no part of a topic. A listed word is, even with capitals: "CEO"."""
+    return float(word.codes.kin > 0 or not (capital or word.name or word.number))
 
 
 @functools.cache

@@ -168,7 +168,7 @@ class Memory:
         sure = [(at, c) for at, candidates in enumerate(found) for c in candidates if c.score >= least]
         reverse = [(self._wording(c.wording), Wording(questions[at], lexicon.shipped())) for at, c in sure]
         same_facts: list[list[tuple[int, float]]] = [[] for _ in questions]
-        for (at, candidate), back in zip(sure, self._probabilities(reverse), strict=True):
+        for (at, candidate), back in zip(sure, self._probabilities(reverse, wary=True), strict=True):
             score = 1.0 if candidate.score == 1 else min(candidate.score, back)
             if score >= least:
                 same_facts[at].append((candidate.wording, score))
@@ -219,5 +219,7 @@ class Memory:
         return self._probabilities(pairs)
 
     @staticmethod
-    def _probabilities(pairs: list[tuple[Wording, Wording]]) -> list[float]:
-        return np.minimum(verifier.shipped().probabilities(pairs).round(_DIGITS), _BEST_INEXACT).tolist()
+    def _probabilities(pairs: list[tuple[Wording, Wording]], wary: bool = False) -> list[float]:
+        return np.minimum(
+            verifier.shipped().probabilities(pairs, wary).round(_DIGITS), _BEST_INEXACT
+        ).tolist()

@@ -107,13 +107,8 @@ def _negations(wording: Wording) -> int:
     return sum(text in NEGATIONS for text in wording.plain)
 
 
-def _subject_replaced(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
-    """Whether two questions without a name read the same but for a short phrase with no listed synonym.
-
-    With no name to be their subject, the phrase may be: "the board meeting", "the staff meeting".
-    """
-    if any(map(a.is_name, range(len(a.words)))):
-        return False
+def one_phrase_replaced(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
+    """Whether the two read the same but for a short phrase, with no listed synonym or root in its place."""
     start = _shared_start(a.plain, b.plain)
     end = _shared_start(a.plain[start:][::-1], b.plain[start:][::-1])
     phrases = [wording.words[start : len(wording.words) - end] for wording in (a, b)]
@@ -124,6 +119,11 @@ def _subject_replaced(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
     return bool(pairs) and not any(
         x.codes.root == y.codes.root or lexicon.kin(x, y) & SYNONYM for x, y in pairs
     )
+
+
+def _subject_replaced(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
+    """With no name to be the subject, a replaced phrase may be: "the board meeting", "the staff meeting"."""
+    return not any(map(a.is_name, range(len(a.words)))) and one_phrase_replaced(a, b, lexicon)
 
 
 def are_twins(a: Wording, b: Wording, lexicon: Lexicon) -> bool:

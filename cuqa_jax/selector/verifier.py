@@ -11,9 +11,10 @@ from cuqa_jax.selector import assets, features, lexicon, twins
 from cuqa_jax.selector.features import Pair, Side
 
 FILE = assets.FOLDER / "verifier.npz"
-TWIN_PROBABILITY = 0.01
-PRIOR_LOGIT = 0.7
-"""Added to every logit, since near-twins are rarer among real questions than among the fitted pairs."""
+_PRIOR_LOGIT = 0.7  # Near-twins are rarer among real questions than among the fitted pairs.
+_SHARED_NAME_LOGIT = 1.0  # Few different questions are asked about one named subject.
+_HOPELESS_LOGIT = -4.5
+_TWIN_SCALE = 0.01
 
 Weights = Mapping[str, Any]
 
@@ -70,7 +71,7 @@ class Verifier:
         self._embeddings[:, : stacked["learned"].shape[1]] += stacked["learned"]
 
     def logits(self, pairs: Sequence[Pair]) -> np.ndarray:
-        logits = np.full(len(pairs), PRIOR_LOGIT)
+        logits = np.full(len(pairs), _PRIOR_LOGIT)
         for batch in features.batches(pairs):
             sides = features.compare([pairs[position] for position in batch], self.lexicon)
             for weights, embedding in zip(self._networks, self._embeddings, strict=True):
@@ -78,13 +79,21 @@ class Verifier:
                 logits[batch] += forward(np, weights, sides, vectors) / len(self._networks)
         return logits
 
-    def probabilities(self, pairs: Sequence[Pair]) -> np.ndarray:
-        """For each (asked, stored) pair, the probability that the stored question's answer is wanted."""
-        probabilities = (1 + np.tanh(self.logits(pairs) / 2)) / 2
-        for position in np.flatnonzero(probabilities > TWIN_PROBABILITY).tolist():
-            if twins.are_twins(*pairs[position], self.lexicon):
-                probabilities[position] *= TWIN_PROBABILITY
-        return probabilities
+    def probabilities(self, pairs: Sequence[Pair], wary: bool = False) -> np.ndarray:
+        """For each (asked, stored) pair, the probability that the stored question's answer is wanted.
+
+        Args:
+            wary: Gives no credit for a shared name, for decisions that cost more when wrong.
+        """
+        logits = self.logits(pairs)
+        scales = np.ones_like(logits)
+        for at in np.flatnonzero(logits > _HOPELESS_LOGIT).tolist():
+            a, b = pairs[at]
+            if twins.are_twins(a, b, self.lexicon):
+                scales[at] = _TWIN_SCALE
+            elif not wary and a.has_names_of(b) and not twins.one_phrase_replaced(a, b, self.lexicon):
+                logits[at] += _SHARED_NAME_LOGIT
+        return scales * (1 + np.tanh(logits / 2)) / 2
 
 
 @functools.cache

@@ -21,6 +21,15 @@ class Wording:
         word = self.words[at]
         return self.capitals[at] or word.name or (len(word.plain) == 1 and word.content)
 
+    def has_names_of(self, other: "Wording") -> bool:
+        """Whether both name something, by a capital or a rare word, and neither has a name the other lacks."""
+        marked = zip(self.words, self.capitals, strict=True)
+        names = (word for word, capital in marked if word.content and (capital or not word.codes.row))
+        return any(word.plain in other.plain for word in names) and self._proper() == other._proper()
+
+    def _proper(self) -> set[str]:
+        return {word.stem for word in self.words if word.name and not word.codes.kin}
+
     def _run_spelling(self, text: str) -> range | None:
         """Two or three words in a row that join to `text`."""
         for start, first in enumerate(self.plain):

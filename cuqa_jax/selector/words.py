@@ -59,6 +59,7 @@ def _spellings() -> dict[str, list[tuple[list[str], list[str]]]]:
 
 
 _SPELLINGS = _spellings()
+RESPELLED = frozenset(word for forms in _SPELLINGS.values() for _, head in forms for word in head)
 _STEMS = {form: head for head, forms in _table("stems.txt", None).items() for form in forms}
 _CLASSES = _table("classes.txt", None)
 FUNCTION_WORDS = frozenset(_CLASSES["function"])

@@ -237,6 +237,8 @@ class Sampler:
     def _roughened(self, text: str) -> str:
         if self._rng.random() < 0.1:
             text = self._edit.chatty(text)
+        if len(text) > 70 and self._rng.random() < 0.25:  # Long questions are reworded in several places.
+            text = self._edit.synonym(text)
         while self._rng.random() < 0.15:
             text = self._edit.careless(text) or text
         return text
@@ -253,7 +255,7 @@ class Sampler:
         while True:
             (source,) = self._rng.choices(list(self._sources), list(self._sources.values()))
             asked, stored, same = source()
-            if self._rng.random() < 0.08:
+            if self._rng.random() < 0.12:
                 asked, stored = self._edit.elaborated(asked, stored)
             if self._rng.random() < 0.2:
                 asked, stored = self._edit.disguised(asked, stored)

@@ -15,7 +15,7 @@ from cuqa_jax.selector.fitting.pairs import Example
 from cuqa_jax.selector.wording import Wording
 
 _EMBEDDING, _WORD, _BAG, _RELATION, _PAIR = 32, 48, 128, 48, 96
-_LEARNED_WORDS = 2200
+_LEARNED_WORDS = 2600
 _LENGTHS = (8, 11, 15, 26)
 _BATCH = 256
 _FORGETTING = (

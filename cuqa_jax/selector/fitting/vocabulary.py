@@ -26,12 +26,8 @@ def _asked(relations: list[Relation]) -> collections.Counter[str]:
 def _listed() -> set[str]:
     synonyms, contrasts = lexicon.read_kinship()
     groups = synonyms + [choice for group in contrasts for choice in group]
-    return (
-        {word for group in groups for word in group}
-        | words.FUNCTION_WORDS
-        | words.NEGATIONS
-        | words.LIGHT_WORDS
-    )
+    classes = words.FUNCTION_WORDS, words.NEGATIONS, words.LIGHT_WORDS, filter(str.isalpha, words.RESPELLED)
+    return set().union(*groups, *classes)
 
 
 def write_lexicon(backbone: Backbone, material: Material, relations: list[Relation], path: Path) -> None:
@@ -49,7 +45,7 @@ def write_lexicon(backbone: Backbone, material: Material, relations: list[Relati
     asked, listed = _asked(relations), _listed()
     prose = collections.Counter(_LOWER_CASE_WORD.findall(material.prose))
     ordinary = {word for word, count in prose.items() if count >= _LEAST_PROSE_COUNT} | listed | set(asked)
-    for word in ordinary - {"x", "usa", "uk"}:
+    for word in ordinary - {"x", "usa", "uk", "ussr"}:
         lower[word] = lower[word] or np.exp(-_RAREST + 1)
     spellings = sorted(ordinary | set(pieces), key=lambda w: (-asked[w] - (w in listed), w))
 
