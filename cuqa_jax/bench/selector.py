@@ -120,7 +120,7 @@ def _score_small(data: SelectorSet, size: int) -> dict[str, float]:
 def score_probes() -> dict[str, float]:
     """The held-out model-written probes, each against a store of its one fact."""
     outcomes: dict[str, list[bool]] = collections.defaultdict(list)
-    for line in assets.read_lines(assets.FOLDER / "probes.txt")[1::2]:
+    for line in assets.read_lines(assets.FOLDER / "probes_held_out.txt"):
         stored, *groups = line.split(" | ")
         store = Store([Taught(stored, stored, "")])
         for kind, group in zip(("rewordings", "twins"), groups, strict=True):

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 from cuqa_jax.selector.lexicon import CONTRAST, SYNONYM, Lexicon, Word
 from cuqa_jax.selector.wording import Wording
-from cuqa_jax.selector.words import ASKING_WORDS, LIGHT_WORDS, NEGATIONS
+from cuqa_jax.selector.words import ASKING_WORDS, FUNCTION_WORDS, LIGHT_WORDS, NEGATIONS, stem
 
 _TELLING_SYMBOLS = frozenset("+#<>={}~^\\|*/-")
 _LONGEST_REPLACED = 2
 _NEGATING = ("un", "in", "im", "il", "ir", "dis", "non", "anti")
+_MUTUAL_VERBS = frozenset(map(stem, ["marry", "wed", "date", "border", "neighbor", "meet", "play", "face"]))
 _SYMMETRIC = frozenset(["and", "or", "versus", "v", "with", "against", "is", "was", "are", "were"])
 
 
@@ -49,7 +50,8 @@ def _names_differ(a: Wording, at: int, b: Wording, other_at: int) -> bool:
     if left.stem == right.stem:
         # "Zorbias capital" is a possessive, but "John Adam" in the very place of "John Adams" is a twin.
         same_place = a.plain[at + 1 : at + 2] == b.plain[other_at + 1 : other_at + 2]
-        return (left.name or right.name) and same_place
+        marked = a.capitals[at] or b.capitals[other_at] or left.codes.row or right.codes.row
+        return bool(marked) and (left.name or right.name) and same_place
     return True
 
 
@@ -83,6 +85,18 @@ def _roles_swapped(a: Sequence[str], b: Sequence[str]) -> bool:
             listed = between == list(a[start - 1 : start])  # "in 2018 in Ohio"
             return not listed and _SYMMETRIC.isdisjoint(x + between + y)
     return False
+
+
+def _asks_for_object(doer: Sequence[str], other: Sequence[str]) -> bool:
+    """Whether stems read "who replaced X" against "who did X replace" or "who was replaced by X"."""
+    at = 1 + _shared_start(doer[1:], other[1:])
+    if not {doer[0], other[0]} <= ASKING_WORDS or len(doer) < at + 2 or len(other) < at + 3:
+        return False
+    verb, after = doer[at : at + 2]
+    if verb in _MUTUAL_VERBS or verb in FUNCTION_WORDS:
+        return False
+    active = list(other[at : at + 2]) == ["do", after] and verb in other[at + 2 :]
+    return active or list(other[at : at + 4]) == ["be", verb, "by", after]
 
 
 def _negated_by_prefix(only_a: list[Word], only_b: list[Word]) -> bool:
@@ -130,6 +144,8 @@ def are_twins(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
     """Whether any of the rules above keeps the two apart."""
     stems_a, stems_b = ([word.stem for word in wording.words] for wording in (a, b))
     if _negations(a) != _negations(b) or _digits_differ(a, b) or _roles_swapped(stems_a, stems_b):
+        return True
+    if _asks_for_object(stems_a, stems_b) or _asks_for_object(stems_b, stems_a):
         return True
     at_a, at_b = _leftovers(a, b)
     only_a = [a.words[at] for at in at_a if stems_a[at] not in stems_b]

@@ -22,7 +22,7 @@ class Wording:
         return self.capitals[at] or word.name or (len(word.plain) == 1 and word.content)
 
     def has_names_of(self, other: "Wording") -> bool:
-        """Whether both name something, by a capital or a rare word, and neither has a name the other lacks."""
+        """Whether both name something, by a capital or a rare word, and neither has a further name."""
         marked = zip(self.words, self.capitals, strict=True)
         names = (word for word, capital in marked if word.content and (capital or not word.codes.row))
         return any(word.plain in other.plain for word in names) and self._proper() == other._proper()
