@@ -117,10 +117,10 @@ def _score_small(data: SelectorSet, size: int) -> dict[str, float]:
     return {"draws": len(draws), "routed": share(routed)} | {k: share(v) for k, v in opened.items() if v}
 
 
-def score_probes() -> dict[str, float]:
-    """The held-out model-written probes, each against a store of its one fact."""
+def score_probes(file_name: str) -> dict[str, float]:
+    """Model-written probes, each against a store of its one fact."""
     outcomes: dict[str, list[bool]] = collections.defaultdict(list)
-    for line in assets.read_lines(assets.FOLDER / "probes_held_out.txt"):
+    for line in assets.read_lines(assets.FOLDER / file_name):
         stored, *groups = line.split(" | ")
         store = Store([Taught(stored, stored, "")])
         for kind, group in zip(("rewordings", "twins"), groups, strict=True):
@@ -185,7 +185,10 @@ def run(data_dir: Path, model: str | None) -> dict[str, Any]:
         }
         for size in _SMALL_SIZES
     }
-    results["probes"] = score_probes()
+    results["probes"] = {
+        "held_out": score_probes("probes_held_out.txt"),
+        "developed": score_probes("probes.txt"),
+    }
     results["corrections"] = selector_corrections.run(data_dir, sets["zsre_b"])
     if model is not None:
         results["paper_selector_zsre_b"] = _score_paper(sets["zsre_b"], model)

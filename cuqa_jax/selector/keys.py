@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cuqa_jax.model.backbone import Backbone
     from cuqa_jax.model.encoding import Encoded
 
-VERSION = 5
+VERSION = 6
 """Changes whenever keys or saved memories of an earlier release can no longer be used."""
 
 SPELLING_WIDTH = 320

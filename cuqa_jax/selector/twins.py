@@ -13,7 +13,11 @@ from cuqa_jax.selector.words import ASKING_WORDS, FUNCTION_WORDS, LIGHT_WORDS, N
 _TELLING_SYMBOLS = frozenset("+#<>={}~^\\|*/-")
 _LONGEST_REPLACED = 2
 _NEGATING = ("un", "in", "im", "il", "ir", "dis", "non", "anti")
-_MUTUAL_VERBS = frozenset(map(stem, ["marry", "wed", "date", "border", "neighbor", "meet", "play", "face"]))
+_OBJECT_WORDS = frozenset(["who", "whom", "what", "which"])
+_MUTUAL_VERBS = ("marry", "wed", "date", "border", "neighbor", "meet", "play", "face")
+_INTRANSITIVE_VERBS = ("die", "live", "start", "begin", "end", "happen", "occur", "operate")
+_UNDIRECTED = frozenset(map(stem, _MUTUAL_VERBS + _INTRANSITIVE_VERBS))
+_FUNCTION_STEMS = frozenset(map(stem, FUNCTION_WORDS))
 _SYMMETRIC = frozenset(["and", "or", "versus", "v", "with", "against", "is", "was", "are", "were"])
 
 
@@ -90,13 +94,26 @@ def _roles_swapped(a: Sequence[str], b: Sequence[str]) -> bool:
 def _asks_for_object(doer: Sequence[str], other: Sequence[str]) -> bool:
     """Whether stems read "who replaced X" against "who did X replace" or "who was replaced by X"."""
     at = 1 + _shared_start(doer[1:], other[1:])
-    if not {doer[0], other[0]} <= ASKING_WORDS or len(doer) < at + 2 or len(other) < at + 3:
+    if not {doer[0], other[0]} <= _OBJECT_WORDS or len(doer) < at + 2 or len(other) < at + 3:
         return False
     verb, after = doer[at : at + 2]
-    if verb in _MUTUAL_VERBS or verb in FUNCTION_WORDS:
+    if verb in _UNDIRECTED or verb in _FUNCTION_STEMS:
         return False
     active = list(other[at : at + 2]) == ["do", after] and verb in other[at + 2 :]
     return active or list(other[at : at + 4]) == ["be", verb, "by", after]
+
+
+def _asks_for_other_noun(a: Sequence[str], b: Sequence[str]) -> bool:
+    """Whether stems read "which team has the X coach" against "which coach does the X team have"."""
+    if min(len(a), len(b)) < 5 or not {a[0], b[0]} <= {"what", "which"} or {a[1], b[1]} & _FUNCTION_STEMS:
+        return False
+    return a[1] in b[4:] and b[1] in a[4:] and a[1] not in b[:4] and b[1] not in a[:4]
+
+
+def _roles_differ(a: Sequence[str], b: Sequence[str]) -> bool:
+    return (
+        _roles_swapped(a, b) or _asks_for_object(a, b) or _asks_for_object(b, a) or _asks_for_other_noun(a, b)
+    )
 
 
 def _negated_by_prefix(only_a: list[Word], only_b: list[Word]) -> bool:
@@ -143,9 +160,7 @@ def _subject_replaced(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
 def are_twins(a: Wording, b: Wording, lexicon: Lexicon) -> bool:
     """Whether any of the rules above keeps the two apart."""
     stems_a, stems_b = ([word.stem for word in wording.words] for wording in (a, b))
-    if _negations(a) != _negations(b) or _digits_differ(a, b) or _roles_swapped(stems_a, stems_b):
-        return True
-    if _asks_for_object(stems_a, stems_b) or _asks_for_object(stems_b, stems_a):
+    if _negations(a) != _negations(b) or _digits_differ(a, b) or _roles_differ(stems_a, stems_b):
         return True
     at_a, at_b = _leftovers(a, b)
     only_a = [a.words[at] for at in at_a if stems_a[at] not in stems_b]

@@ -13,6 +13,7 @@ from cuqa_jax.selector.features import Pair, Side
 FILE = assets.FOLDER / "verifier.npz"
 _PRIOR_LOGIT = 0.7  # Near-twins are rarer among real questions than among the fitted pairs.
 _SHARED_NAME_LOGIT = 1.0  # Few different questions are asked about one named subject.
+_REPLACED_PHRASE_LOGIT = -2.5  # People seldom reword so, but two facts of one file often differ so.
 _HOPELESS_LOGIT = -4.5
 _TWIN_SCALE = 0.01
 
@@ -91,7 +92,9 @@ class Verifier:
             a, b = pairs[at]
             if twins.are_twins(a, b, self.lexicon):
                 scales[at] = _TWIN_SCALE
-            elif not wary and a.has_names_of(b) and not twins.one_phrase_replaced(a, b, self.lexicon):
+            elif twins.one_phrase_replaced(a, b, self.lexicon):
+                logits[at] += _REPLACED_PHRASE_LOGIT
+            elif not wary and a.has_names_of(b):
                 logits[at] += _SHARED_NAME_LOGIT
         return scales * (1 + np.tanh(logits / 2)) / 2
 

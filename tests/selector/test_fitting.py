@@ -91,4 +91,6 @@ def test_the_benchmark_reports_every_set(data_dir):
         assert scores["held_out"]["unrelated_opened"] < 0.1
     assert results["sets"]["zsre_b_to_e"]["all"]["paraphrases"] == 90  # never those of the fitted phase
     assert results["corrections"]["zsre_b_by_c_d_e"]["superseded"] == 0
-    assert results["probes"]["twins_opened"] < 0.08
+    probes = results["probes"]["developed"]  # The held-out ones must not steer changes.
+    assert probes["rewordings_opened"] > 0.85
+    assert probes["twins_opened"] < 0.03

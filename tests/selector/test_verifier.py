@@ -49,6 +49,8 @@ TWINS = [
     ("Which room is the board meeting in?", "Which room is the budget meeting in?"),
     ("Which company acquired Lumora?", "Which company did Lumora acquire?"),
     ("Who replaced Ada Quill?", "Who was replaced by Ada Quill?"),
+    ("Which service uses the Hermes database?", "Which database does the Hermes service use?"),
+    ("What engine does the Corvan GT have?", "What gearbox does the Corvan GT have?"),
     ("Who created C++?", "Who created C?"),
     ("What does 猫 mean?", "What does 犬 mean?"),
     ("What does 😀 mean?", "What does 😢 mean?"),
