@@ -28,6 +28,8 @@ def save(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
         _checkpointer().save(folder.absolute(), dict(arrays))
     except ValueError as error:  # how TensorStore reports a failed write, such as a full disk
         raise OSError(f"{folder} could not be written: {str(error).partition(' [')[0]}") from error
+    for marker in folder.glob("commit_success.txt"):
+        marker.write_bytes(b"")  # Orbax puts the full path there, which a shared store should not carry
 
 
 def load(folder: Path) -> dict[str, np.ndarray]:

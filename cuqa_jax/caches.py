@@ -3,11 +3,18 @@
 import os
 from pathlib import Path
 
+from cuqa_jax.errors import InputError
+
 
 def cache_root() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cuqa_jax"
     root = Path(os.environ.get("CUQA_CACHE") or default)
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"The cache {root} cannot be made: {error.strerror}. Set CUQA_CACHE to another folder."
+        ) from error
     return root
 
 

@@ -143,11 +143,11 @@ class QA:
         check = self._opened.limit_check(self._opened.manifest(), held_out=True)
         file = reading.read_facts(facts, ReadOptions(**options), check=check)
         skip = bool(options.get("skip_bad_rows"))
-        reworded = (
-            []
-            if paraphrases is None
-            else reading.read_facts(paraphrases, ReadOptions(skip_bad_rows=skip), check=check).rows
-        )
+        reworded = []
+        if paraphrases is not None:
+            reworded = reading.warn_of_skips(
+                reading.read_facts(paraphrases, ReadOptions(skip_bad_rows=skip), check=check)
+            )
         others = [] if unrelated is None else self.read_questions(unrelated, skip_bad_rows=skip)
 
         def score(manifest: Manifest | None) -> Evaluation:

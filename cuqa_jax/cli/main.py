@@ -53,6 +53,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def run() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     logger = logging.getLogger("cuqa_jax")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -62,11 +62,15 @@ def read_questions(
     source: Source, options: ReadOptions = _DEFAULTS, *, check: Check | None = None
 ) -> list[str]:
     """Reads a text file with one question a line, or the questions of any facts source."""
-    file = _read(source, options, check, Content.QUESTIONS)
+    return [row.question for row in warn_of_skips(_read(source, options, check, Content.QUESTIONS))]
+
+
+def warn_of_skips(file: FactsFile) -> list[Row]:
+    """The rows of a file whose skipped ones no result will list."""
     if file.skipped:
         report = describe_problems(file.skipped, file.unit)
         logging.getLogger(__name__).warning("Skipped in %s:\n%s", file.name, report)
-    return [row.question for row in file.rows]
+    return file.rows
 
 
 def describe_problems(problems: Iterable[Problem], unit: str = "line") -> str:

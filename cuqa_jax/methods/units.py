@@ -15,9 +15,9 @@ from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.lora import Plugin
 from cuqa_jax.model.t5 import T5, DecoderBlock
 
-# The typical size of a site's inputs and outputs in t5-small.
-_USUAL = (1.5, 25.0)
-_USUAL_DOWN = (25.0, 430.0)
+# The typical size of a site's inputs and outputs in t5-small, and the number of its inputs.
+_USUAL = (1.5, 25.0, 512)
+_USUAL_DOWN = (25.0, 430.0, 2048)
 
 
 @jax.jit
@@ -57,6 +57,7 @@ def units(model: T5, plugin: Plugin) -> Plugin:
         blocks.append({})
         for site, matrices in sites.items():
             usual = _USUAL_DOWN if site == "down" else _USUAL
-            unit = {"a": usual[0] / sizes[site][0], "b": sizes[site][1] / usual[1], "c": 1.0}
+            narrower = usual[2] / matrices["a"].shape[1]
+            unit = {"a": narrower * usual[0] / sizes[site][0], "b": sizes[site][1] / usual[1], "c": 1.0}
             blocks[-1][site] = {name: np.float32(unit[name]) for name in matrices}
     return blocks

@@ -44,9 +44,11 @@ class Mirror(StoreFolder):
     def _listed(self, path: Path) -> set[Path]:
         """The shared files below `path`, under their local names."""
         names = (name.removeprefix(f"{self._root}/") for name in self._files.find(self._shared(path)))
-        return {self.path / name for name in names if not name.endswith("/") and ".." not in name.split("/")}
+        return {self.path / name for name in names if not name.endswith("/")}
 
     def _fetch(self, path: Path) -> None:
+        if not path.resolve().is_relative_to(self.path.resolve()):
+            raise StoreError(f"{self.name} names a file outside itself: {path}.")
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path / f".{uuid.uuid4().hex}"
         try:
