@@ -22,6 +22,7 @@ def keep_compiled_programs() -> None:
     """Turns on JAX's disk cache, unless the caller has set one up."""
     import jax
 
-    if jax.config.values["jax_compilation_cache_dir"] is None:
+    # Of several hosts only the first would fill it, and on CPUs its cached programs can hang the others.
+    if jax.config.values["jax_compilation_cache_dir"] is None and jax.process_count() == 1:
         jax.config.update("jax_compilation_cache_dir", str(cache_root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -4,10 +4,14 @@ from cuqa_jax import QA
 from cuqa_jax.cli.main import main
 
 MODEL = "google-t5/t5-small"
+LONG = (
+    "The library opens at nine in the morning on weekdays and at ten on Saturdays, closes at six every "
+    "evening, and stays shut on Sundays and on all public holidays except for the first of May"
+)
 
 
 def test_awkward_answers_are_generated_for_unseen_wordings(store):
-    answers = ["Łódź", "1000000000", "Duran Duran", "東京", "C++ {beta}", " ".join(map(str, range(40)))]
+    answers = ["Łódź", "1000000000", "Duran Duran", "東京", "C++ {beta}", LONG]
     subjects = ["Zorbia", "Quelland", "Vintrop", "Maskovy", "Drumlin", "Ophira"]
     result = QA(store, MODEL).update(
         (f"What is the motto of {s}?", a) for s, a in zip(subjects, answers, strict=True)

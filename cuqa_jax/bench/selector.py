@@ -136,7 +136,7 @@ def _score_paper(data: SelectorSet, model: str) -> dict[str, float]:
 
     backbone, rng = Backbone.load(model), random.Random(0)
     settings = SelectorSettings(method="cosine", threshold=_PAPER_THRESHOLD)
-    space, stored = KeySpace.fit(backbone, settings), [row.question for row in data.taught]
+    space, stored = KeySpace.of_states(backbone), [row.question for row in data.taught]
     memory = Memory.build(
         space, stored, space.keys(stored, backbone.encode(stored)), np.arange(len(stored)), settings
     )

@@ -84,7 +84,7 @@ class Session:
     def key_space(self, manifest: Manifest) -> selector_keys.KeySpace:
         if manifest.settings.selector.method == "verified":
             return selector_keys.KeySpace.of_words()
-        return selector_keys.KeySpace.fit(self.backbone(manifest), manifest.settings.selector)
+        return selector_keys.KeySpace.of_states(self.backbone(manifest))
 
     def make_keys(self, manifest: Manifest, questions: Sequence[str]) -> np.ndarray:
         space = self.key_space(manifest)

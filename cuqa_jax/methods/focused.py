@@ -15,6 +15,8 @@ from cuqa_jax.training import loop
 _SAFE_LEAD = 3.0
 _RESTING_SHARE_REPLAYED = 0.2
 _BORROWED_QUESTION_SHARE = 0.5
+_TOKENS_A_SHOWING = 16
+_MOST_SHOWINGS = 4
 _READY_SHARE = 0.99
 _READY_SAFE_SHARE = 0.85
 _WARM_UP_STEPS = 4
@@ -44,6 +46,9 @@ class Focused:
         self._unit_of = lesson.facts if conditioned else np.arange(len(lesson.facts))
         _, self._first, self._wordings = np.unique(self._unit_of, return_index=True, return_counts=True)
         self._slots = lesson.pairs.slots(self._first, lesson.facts[self._first])
+        # Each token is a chance to go wrong, so a long answer needs more showings to hold in any wording.
+        self._lengths = lesson.pairs.answers.lengths[lesson.facts[self._first]]
+        self._showings = np.minimum(1 + self._lengths // _TOKENS_A_SHOWING, _MOST_SHOWINGS)
         always = np.zeros(lesson.vocabulary_size, bool)
         always[lesson.pairs.answers.ids] = True
         self._softmax_size = 1 << math.ceil(math.log2(always.sum() + _LEAST_SAMPLED_TOKENS))
@@ -64,7 +69,7 @@ class Focused:
     def _choose_units(self, random: np.random.Generator) -> np.ndarray:
         working = self.state["leads"] < _SAFE_LEAD
         replayed = random.random(len(working)) < min(_RESTING_SHARE_REPLAYED, 2 * working.mean())
-        units = random.permutation(np.flatnonzero(working | replayed))
+        units = random.permutation(np.repeat(np.arange(len(working)), (working | replayed) * self._showings))
         # A step costs the same however full it is, so the last one is filled up.
         tokens = self.lesson.batch_tokens
         room = 0.85 * tokens - self._slots[units].sum()
@@ -100,7 +105,7 @@ class Focused:
         questions = np.where(failed >= 0, failed, questions)
         # Only a borrowed question shows that a fact holds in wordings that it never saw.
         self._most_lead = np.where(self._conditioned & ~borrows & (failed < 0), _SAFE_LEAD / 2, np.inf)
-        unlearned = np.mean(state["leads"] <= 0)
+        unlearned = np.average(state["leads"] <= 0, weights=self._lengths)
         rate = float(max(unlearned**_RATE_POWER, _LEAST_RATE) * state["slowdown"])
         for batch in lesson.batches(questions, lesson.facts[self._first[units]]):
             state["steps"] = state["steps"] + 1

@@ -26,6 +26,8 @@ from cuqa_jax.training.snapshots import Snapshots
 # Questions for the smallest updates to borrow. Model-written, and varied in form.
 SPARE_QUESTIONS = (
     "Who wrote it?",
+    "Oslo weather",
+    "what's Brennan's number",
     "when did the last season of the show come out",
     "Which river flows through the old town of Marbury?",
     "WHAT IS THE NAME OF THE CURRENT LEADER",

@@ -3,15 +3,11 @@
 import dataclasses
 import functools
 import hashlib
-import json
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cuqa_jax.config import SelectorSettings
-from cuqa_jax.errors import StoreError
 from cuqa_jax.selector import assets, lexicon
 from cuqa_jax.selector.lexicon import Word
 from cuqa_jax.selector.wording import Wording
@@ -28,7 +24,6 @@ TOPIC_WIDTH = 64
 TOPICS_FILE = assets.FOLDER / "topics.npz"
 _TOPIC_WEIGHT = 0.55
 _QUESTIONS_PER_BATCH = 128
-_FILE = "space.json"
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -107,10 +102,9 @@ class KeySpace:
     width: int
 
     @classmethod
-    def fit(cls, backbone: "Backbone", settings: SelectorSettings) -> "KeySpace":
-        if settings.method == "cosine":
-            return cls(settings.method, backbone.embedding.shape[1])
-        return cls.of_words()
+    def of_states(cls, backbone: "Backbone") -> "KeySpace":
+        """The paper's space: mean-pooled encoder states."""
+        return cls("cosine", backbone.model.arch.d_model)
 
     @classmethod
     def of_words(cls) -> "KeySpace":
@@ -120,17 +114,6 @@ class KeySpace:
     @property
     def needs_encoder(self) -> bool:
         return self.method == "cosine"
-
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _FILE).write_text(json.dumps(dataclasses.asdict(self)))
-
-    @classmethod
-    def load(cls, folder: Path, backbone: "Backbone | None" = None) -> "KeySpace":
-        try:
-            return cls(**json.loads((folder / _FILE).read_text()))
-        except (OSError, ValueError, TypeError) as error:
-            raise StoreError(f"Cannot read the key space in {folder}: {error}") from error
 
     def keys(self, questions: Sequence[str], encoded: "Encoded | None" = None) -> np.ndarray:
         """Unit keys: [questions, width]. `encoded` is read only if the space `needs_encoder`."""

@@ -117,14 +117,13 @@ def test_damage_is_reported(large, tmp_path, damaged):
         Memory.load(tmp_path, *large.arguments)
 
 
-def test_the_paper_selector_is_top_one_cosine_of_mean_states(tmp_path):
+def test_the_paper_selector_is_top_one_cosine_of_mean_states():
     def encoded(*questions):
         offsets = np.cumsum([0, *map(len, questions)])
         return types.SimpleNamespace(states=np.vstack(questions).astype(np.float32), offsets=offsets)
 
     settings = SelectorSettings(method="cosine", threshold=0.9)
-    KeySpace.fit(types.SimpleNamespace(embedding=np.zeros((9, 2))), settings).save(tmp_path)
-    space = KeySpace.load(tmp_path)
+    space = KeySpace("cosine", 2)
     keys = space.keys(["a", "b"], encoded([[3, 0], [3, 8]], [[-2, 0]]))
     np.testing.assert_allclose(keys, [[0.6, 0.8], [-1, 0]], atol=1e-6)
     memory = Memory.build(space, ["a", "b"], keys, np.arange(2), settings)
