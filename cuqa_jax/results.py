@@ -51,8 +51,8 @@ class Miss:
 
 
 @dataclasses.dataclass(frozen=True)
-class Superseded:
-    """An older fact that a new one replaced, because of the same `id`, `question` or `meaning`."""
+class Overlap:
+    """An older fact and a new one with the same `id`, `question` or `meaning`, or a `similar` meaning."""
 
     old_question: str
     old_answer: str
@@ -64,7 +64,10 @@ class Superseded:
 
 @dataclasses.dataclass(frozen=True)
 class Update:
-    """A new phase. `exact_match` is over its taught questions; `unit` is what line numbers count."""
+    """A new phase. `exact_match` is over its taught questions; `unit` is what line numbers count.
+
+    `similar` lists older facts with another answer that were kept, though a new one may ask the same.
+    """
 
     phase: int
     facts: int
@@ -72,7 +75,8 @@ class Update:
     exact_match: float
     seconds: float
     unlearned: list[Miss]
-    superseded: list[Superseded]
+    superseded: list[Overlap]
+    similar: list[Overlap]
     conflicts: list[Conflict]
     skipped: list[Problem]
     unit: str
@@ -142,7 +146,7 @@ class Locality:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """Exact match on a file's questions and on held-out paraphrases.
+    """Exact match on a file's questions, on held-out paraphrases, and on those that were taught.
 
     `confusion[expected][chosen]` counts the selector's decisions. Its keys are phase numbers, `base`,
     and `untaught` for a question whose fact the store does not know by id or wording.
@@ -152,6 +156,7 @@ class Evaluation:
     exact_match: float
     origin: str
     paraphrases: Score | None
+    taught_paraphrases: Score | None
     unrelated: Locality | None
     confusion: dict[str, dict[str, int]]
     skipped: list[Problem]

@@ -10,6 +10,7 @@ from cuqa_jax import hosts
 from cuqa_jax.cli import printing
 from cuqa_jax.cli.options import MODEL, READING, Options
 from cuqa_jax.errors import InputError
+from cuqa_jax.qa import QA
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,6 +29,13 @@ def _show(options: Options, results: Iterable[Any], as_text: Callable[[Any], Ite
             print(json.dumps(dataclasses.asdict(result), ensure_ascii=False))
         else:
             print("\n".join(map(printing.plain, as_text(result))))
+
+
+def _open_to_answer(options: Options) -> QA:
+    qa = options.open()
+    if options["store"]:
+        qa.log()  # with --model too, a mistyped store must not quietly give the base model's answers
+    return qa
 
 
 def demo(options: Options) -> None:
@@ -54,7 +62,7 @@ def ask(options: Options) -> None:
         )
     if len(options.arguments) > 1:
         raise InputError("Put the question in quotes. For several questions, use --questions=FILE.")
-    qa = options.open()
+    qa = _open_to_answer(options)
     questions = options.arguments or qa.read_questions(options["questions"], **options.reading)
     answers = qa.ask(questions, as_of=options["as_of"], answer=options["answer"], explain=options["explain"])
     _show(options, answers, functools.partial(printing.answer, explain=options["explain"]))
@@ -64,7 +72,9 @@ def evaluate(options: Options) -> None:
     """Score exact match on a facts file, its paraphrases and unrelated questions."""
     named = {name: options[name] for name in ("paraphrases", "unrelated", "predictions", "as_of", "answer")}
     _show(
-        options, [options.open().evaluate(options["facts"], **named, **options.reading)], printing.evaluation
+        options,
+        [_open_to_answer(options).evaluate(options["facts"], **named, **options.reading)],
+        printing.evaluation,
     )
 
 

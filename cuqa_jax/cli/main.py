@@ -44,7 +44,9 @@ def _dispatch(argv: Sequence[str]) -> int:
 def main(argv: Sequence[str]) -> int:
     try:
         return _dispatch(argv)
-    except CuqaError as error:
+    except BrokenPipeError:
+        raise
+    except (CuqaError, OSError) as error:
         print("cuqa:", "\n".join(map(plain, str(error).split("\n"))), file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -55,6 +55,11 @@ def update(result: results.Update) -> Iterator[str]:
         new = "the same answer" if exact_match(s.answer, [s.old_answer]) else f'"{s.answer}"'
         wording = "" if s.reason == "question" else f" (same {s.reason}: {s.question})"
         yield f'  phase {s.old_phase}: {s.old_question} -> "{s.old_answer}", now {new}{wording}'
+    if result.similar:
+        yield f"Kept beside a similar new fact; retract any that is stale ({len(result.similar):,}):"
+    for s in result.similar:
+        new = f'{s.question} -> "{s.answer}"'
+        yield f'  phase {s.old_phase}: {s.old_question} -> "{s.old_answer}" (new: {new})'
     yield from _misses("Not learned", result.unlearned)
 
 
@@ -78,6 +83,8 @@ def evaluation(result: results.Evaluation) -> Iterator[str]:
     yield f"Exact match: {_percent(result.exact_match)} of {_count(result.count, 'question')}"
     if paraphrases := result.paraphrases:
         yield f"Paraphrases: {_percent(paraphrases.exact_match)} of {paraphrases.count:,}"
+    if taught := result.taught_paraphrases:
+        yield f"Taught paraphrases: {_percent(taught.exact_match)} of {taught.count:,}"
     if unrelated := result.unrelated:
         yield (
             f"Unrelated:   {_percent(unrelated.changed)} of {unrelated.count:,} changed, "

@@ -53,6 +53,23 @@ def find_claims(earlier: View, facts: Sequence[Fact], keys: np.ndarray) -> dict[
     return claims
 
 
+def find_similar(
+    earlier: View, facts: Sequence[Fact], keys: np.ndarray, claims: dict[Ref, Claim]
+) -> dict[Ref, int]:
+    """Unclaimed facts that answered a new fact's question until now, and differently: perhaps stale."""
+    ledger = earlier.ledger
+    if not ledger.wordings or earlier.manifest.settings.selector.method != "verified":
+        return {}
+    firsts = np.cumsum([0, *(len(fact.questions) for fact in facts[:-1])])
+    matches = earlier.memory.match([fact.questions[0] for fact in facts], keys[firsts])
+    owners = {ledger.wordings[m.wording].owner: n for n, m in enumerate(matches) if m.wording is not None}
+    return {
+        old: new
+        for old, new in owners.items()
+        if old not in claims and normalize(ledger.facts[old].answer) != normalize(facts[new].answer)
+    }
+
+
 def to_links(earlier: View, claims: dict[Ref, Claim]) -> Links:
     """Links whole lineages, so that retracting a fact in the middle of one leaves the rest joined."""
     return {old: claim.fact for live, claim in claims.items() for old in earlier.ledger.lineages[live]}

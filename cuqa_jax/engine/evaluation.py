@@ -32,10 +32,13 @@ def _cases(view: View | None, rows: Sequence[Row], paraphrases: Sequence[Row]) -
     for kind, source in (("question", rows), ("paraphrase", paraphrases)):
         for row in source:
             answers, expected = (row.answer, *row.aliases), str(_stored_phase(view, row) or "untaught")
-            cases += [
-                _Case(kind, question, answers, expected) for question in (row.question, *row.paraphrases)
-            ]
+            cases.append(_Case(kind, row.question, answers, expected))
             cases += [_Case("paraphrase", question, answers, expected) for question in row.rephrases]
+            for question in row.paraphrases:
+                taught = _stored_phase(view, Row(question, "")) is not None
+                cases.append(
+                    _Case("taught paraphrase" if taught else "paraphrase", question, answers, expected)
+                )
     return cases
 
 
@@ -93,6 +96,7 @@ def evaluate(
         scores["question"].exact_match,
         origin,
         scores.get("paraphrase"),
+        scores.get("taught paraphrase"),
         locality,
         {expected: dict(sorted(chosen.items())) for expected, chosen in sorted(confusion.items())},
         file.skipped,

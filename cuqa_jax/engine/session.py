@@ -12,7 +12,7 @@ from cuqa_jax.engine import limits
 from cuqa_jax.errors import ModelError
 from cuqa_jax.facts import Fact
 from cuqa_jax.selector import keys as selector_keys
-from cuqa_jax.store import phases
+from cuqa_jax.store import disk, phases
 from cuqa_jax.store.folder import StoreFolder
 from cuqa_jax.store.manifest import Base, Manifest
 
@@ -97,7 +97,13 @@ class Session:
         return space.keys(questions, encode(backbone.model, tokens))
 
     def keys_name(self, manifest: Manifest, number: int) -> str:
-        return f"keys-{selector_keys.VERSION}-{manifest.phases[number].facts_hash}"
+        inputs = (
+            manifest.phases[number].facts_hash,
+            manifest.base.fingerprint,
+            manifest.settings.selector,
+            manifest.settings.decoding,
+        )
+        return f"keys-{selector_keys.VERSION}-{disk.digest(repr(inputs).encode())}"
 
     def keys(self, manifest: Manifest, number: int, known: np.ndarray | None = None) -> np.ndarray:
         """The key of each of a phase's wordings: `known`, read from the store's cache, or made again."""

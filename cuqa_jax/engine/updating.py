@@ -10,8 +10,8 @@ from cuqa_jax.engine import corrections, learning, verifying
 from cuqa_jax.engine.views import View
 from cuqa_jax.errors import StoreError
 from cuqa_jax.facts import Fact, group
-from cuqa_jax.results import Miss, Superseded, Update
-from cuqa_jax.store.history import Operation, State
+from cuqa_jax.results import Miss, Overlap, Update
+from cuqa_jax.store.history import Operation, Ref, State
 from cuqa_jax.store.manifest import Phase
 from cuqa_jax.training.recording import Record
 
@@ -32,6 +32,7 @@ def update(
         corrections.refuse_row_numbers(view, facts)
     keys = session.make_keys(manifest, [question for fact in facts for question in fact.questions])
     claims = corrections.find_claims(view, facts, keys)
+    similar = corrections.find_similar(view, facts, keys, claims)
     draft, phase, unlearned = learning.learn(view, facts, settings, record)
 
     number = manifest.history.next_phase
@@ -59,11 +60,10 @@ def update(
     session.keys(manifest, number, keys)
     record("updates", number, {**operation.counts, "exact_match": exact_match})
 
-    superseded = [
-        Superseded(old.questions[0], old.answer, ref.phase, new.questions[0], new.answer, claim.reason)
-        for ref, claim in sorted(claims.items())
-        for old, new in [(view.ledger.facts[ref], facts[claim.fact])]
-    ]
+    def overlap(ref: Ref, new: Fact, reason: str) -> Overlap:
+        old = view.ledger.facts[ref]
+        return Overlap(old.questions[0], old.answer, ref.phase, new.questions[0], new.answer, reason)
+
     seconds = round(time.monotonic() - started, 2)
     return Update(
         number,
@@ -72,7 +72,8 @@ def update(
         exact_match,
         seconds,
         unlearned,
-        superseded,
+        [overlap(ref, facts[claim.fact], claim.reason) for ref, claim in sorted(claims.items())],
+        [overlap(ref, facts[new], "similar") for ref, new in sorted(similar.items())],
         conflicts,
         file.skipped,
         file.unit,

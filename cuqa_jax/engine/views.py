@@ -1,6 +1,7 @@
 """One whole state of a store: its live facts, their memory and their plug-ins."""
 
 import bisect
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +11,6 @@ import numpy as np
 from cuqa_jax.engine.session import Session
 from cuqa_jax.errors import StoreError
 from cuqa_jax.rows import Row
-from cuqa_jax.selector import keys as selector_keys
 from cuqa_jax.selector.memory import Memory
 from cuqa_jax.store import disk, phases
 from cuqa_jax.store.history import Ref, State
@@ -42,8 +42,8 @@ class View:
 
     @functools.cached_property
     def _memory_name(self) -> str:
-        hashes = [self.manifest.phases[number].facts_hash for number in self.state.active]
-        return f"memory-{selector_keys.VERSION}-{disk.digest(repr((self.state.identity(), hashes)).encode())}"
+        keys = [self.session.keys_name(self.manifest, number) for number in self.state.active]
+        return f"memory-{disk.digest(repr((self.state.identity(), keys)).encode())}"
 
     @functools.cached_property
     def memory(self) -> Memory:
@@ -65,8 +65,10 @@ class View:
             manifest.settings.selector,
         )
         if saved := session.folder.derived.find(self._memory_name):
-            self._derived_is_saved = session.keys_are_saved(manifest, self.state.active)
-            return Memory.load(saved, *contents)
+            with contextlib.suppress(StoreError):  # such as an index from another release of ScaNN
+                memory = Memory.load(saved, *contents)
+                self._derived_is_saved = session.keys_are_saved(manifest, self.state.active)
+                return memory
         return Memory.build(*contents)
 
     def save_derived(self) -> None:

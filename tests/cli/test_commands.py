@@ -95,6 +95,7 @@ def test_control_characters_stay_text(taught):
         (["ask"], "Give either a question"),
         (["ask", "who", "runs"], "in quotes"),
         (["ask", "Who?"], "There is no store"),
+        (["ask", "Who?", "--model=any"], "There is no store"),
         (["rollback", "--to=-1"], "non-negative"),
         (["drop", "--phase=1"], "There is no store"),
         (["log", "extra"], "only flags"),

@@ -1,6 +1,7 @@
 import pytest
 
 from cuqa_jax import InputError
+from cuqa_jax.selector import memory
 from tests.samples import PLACES, capitals, said
 
 WORDINGS = ["What is the capital of Zorbia?", "Where does the Zorbian government sit?"]
@@ -74,3 +75,25 @@ def test_an_explanation_lists_the_nearest_facts(taught):
     nearest = taught.ask("Name the capital of Zorbia", explain=True).nearest
     assert (nearest[0].question, nearest[0].answer, nearest[0].phase) == (WORDINGS[0], "red", 1)
     assert nearest[0].score > 0.5 > max((near.score for near in nearest[1:]), default=0)
+
+
+def test_a_fact_too_unsure_to_supersede_is_reported(taught, monkeypatch):
+    monkeypatch.setattr(memory, "SUPERSEDING_PROBABILITY", 1.0)
+    result = taught.update(
+        [("What's the capital of Zorbia?", "blue"), ("Name the capital of Quelland", "grey")]
+    )
+    assert result.superseded == []
+    assert [(kept.old_question, kept.old_answer, kept.answer) for kept in result.similar] == [
+        (WORDINGS[0], "red", "blue")
+    ]
+
+
+def test_taught_paraphrases_are_scored_apart_from_held_out_ones(taught):
+    row = {
+        "question": WORDINGS[0],
+        "answer": "red",
+        "paraphrases": [WORDINGS[1], "Name the capital of Zorbia", "Why?"],
+    }
+    result = taught.evaluate([row])
+    assert (result.count, result.taught_paraphrases.count) == (1, 1)
+    assert vars(result.paraphrases) == {"count": 2, "exact_match": 0.5}
