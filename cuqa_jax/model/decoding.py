@@ -93,7 +93,8 @@ def generate(
     spans = encoded.spans[questions]
     answers: list[list[int]] = [[] for _ in questions]
     waiting = np.argsort(-spans[:, 1], kind="stable")
-    for steps in sorted({min(_FIRST_TRY_STEPS, settings.answer_tokens), settings.answer_tokens}):
+    first_try = _FIRST_TRY_STEPS if len(questions) > _BATCH_SIZES[1] else settings.answer_tokens
+    for steps in sorted({min(first_try, settings.answer_tokens), settings.answer_tokens}):
         queue = waiting
         while len(queue):
             width = packing.bucket(spans[queue[0], 1], _QUESTION_WIDTHS)
