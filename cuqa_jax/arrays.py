@@ -1,6 +1,8 @@
 """Named NumPy arrays in an Orbax checkpoint. They carry no sharding, so any machine can restore them."""
 
 import functools
+import re
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,7 +29,10 @@ def save(folder: Path, arrays: Mapping[str, np.ndarray]) -> None:
     try:
         _checkpointer().save(folder.absolute(), dict(arrays))
     except ValueError as error:  # how TensorStore reports a failed write, such as a full disk
-        raise OSError(f"{folder} could not be written: {str(error).partition(' [')[0]}") from error
+        for unfinished in folder.parent.glob(f"{folder.name}.*"):
+            shutil.rmtree(unfinished, ignore_errors=True)
+        cause = re.search(r"[^:]+(?= \[os_error_code)", str(error))
+        raise OSError(f"{folder} could not be written: {cause[0].strip() if cause else error}") from error
     for marker in folder.glob("commit_success.txt"):
         marker.write_bytes(b"")  # Orbax puts the full path there, which a shared store should not carry
 

@@ -60,6 +60,9 @@ def run() -> None:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    logging.getLogger("absl").setLevel(
+        logging.CRITICAL
+    )  # Orbax logs a traceback for errors that it also raises
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()

@@ -100,7 +100,11 @@ def evaluation(result: results.Evaluation) -> Iterator[str]:
 
 def log_entry(entry: results.LogEntry) -> Iterator[str]:
     subject = "" if entry.phase is None else f" {'to ' * (entry.operation == 'rollback')}phase {entry.phase}"
-    details = [f"{number:,} {what}" for what, number in entry.counts.items() if number]
+    details = [
+        f"{number:,} {what.removesuffix('s' * (number == 1))}"
+        for what, number in entry.counts.items()
+        if number
+    ]
     if entry.exact_match is not None:
         details.append(f"{_percent(entry.exact_match)} exact match")
     if entry.source:

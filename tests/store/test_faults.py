@@ -112,7 +112,8 @@ def test_a_write_that_the_system_cuts_short_gets_a_message(qa, store, facts):
     command = f"ulimit -f 20; exec {sys.executable} -m cuqa_jax update --store={store} --facts={facts}"
     result = subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=False)
     assert result.returncode == 1
-    assert "The store is as it was" in result.stderr
+    assert "written: File too large. The store is as it was" in result.stderr
+    assert "Traceback" not in result.stderr
     assert said(qa, *BOTH) == BEFORE
 
 
