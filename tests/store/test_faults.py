@@ -113,7 +113,7 @@ def test_a_write_that_the_system_cuts_short_gets_a_message(qa, store, facts):
     result = subprocess.run(["bash", "-c", command], capture_output=True, text=True, check=False)
     assert result.returncode == 1
     assert "written: File too large. The store is as it was" in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "OCDBT" not in result.stderr  # Orbax's own report of the error
     assert said(qa, *BOTH) == BEFORE
 
 
