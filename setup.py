@@ -30,7 +30,6 @@ setup(
         "pyarrow",
         "safetensors>=0.5",
         "scann>=1.4.2; sys_platform == 'linux' and python_version < '3.14'",
-        "scipy>=1.13",
         "sentencepiece>=0.2",
         "tensorboardX>=2.6",
         "tensorflow-datasets>=4.9.10",
