@@ -1,17 +1,12 @@
 """Settings, and the two presets."""
 
 import dataclasses
-import math
-import typing
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
-from cuqa_jax.errors import InputError
+from cuqa_jax.checked import Checked, within
 from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
 
-
-def _within(default: float, low: float, high: float = math.inf) -> Any:
-    return dataclasses.field(default=default, metadata={"range": (low, high)})
+DTYPES = ("auto", "float32", "bfloat16")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +21,7 @@ class SelectorSettings:
     """
 
     method: Literal["verified", "cosine"] = "verified"
-    threshold: float = _within(0.5, 0, 1)
+    threshold: float = within(0.5, 0, 1)
     index: Literal["auto", "scann", "exact"] = "auto"
 
 
@@ -35,16 +30,19 @@ class PluginSettings:
     """What each phase adds to the decoder.
 
     Attributes:
+        kind: `k_adapter` is one more decoder block, and `k_adapter_3` three adapters of two blocks.
+            They have no placement, rank or alpha.
         rank: 0 sizes each plug-in to its update.
         alpha: The plug-in's output is scaled by alpha / rank.
         conditioned: Whether the plug-in is told which fact matched.
         cumulative: Whether a match in phase j opens plug-ins 1 to j (Eq. 13), or j alone.
     """
 
+    kind: Literal["lora", "k_adapter", "k_adapter_3"] = "lora"
     placement: Literal["feed_forward", "qv", "all"] = "feed_forward"
-    rank: int = _within(0, 0, 4096)
-    alpha: float = _within(256.0, 1e-6)
-    dropout: float = _within(0.0, 0, 0.99)
+    rank: int = within(0, 0, 4096)
+    alpha: float = within(256.0, 1e-6)
+    dropout: float = within(0.0, 0, 0.99)
     conditioned: bool = True
     cumulative: bool = False
 
@@ -62,16 +60,16 @@ class TrainingSettings:
     """
 
     schedule: Literal["focused", "epochs"] = "focused"
-    learning_rate: float = _within(1.3e-3, 1e-12)
-    beta1: float = _within(0.5, 0, 0.9999)
-    beta2: float = _within(0.99, 0, 0.999999)
-    epsilon: float = _within(1e-8, 1e-30)
-    weight_decay: float = _within(0.0, 0)
-    batch_tokens: int = _within(0, 0)
-    accumulation: int = _within(1, 1, 4096)
+    learning_rate: float = within(1.3e-3, 1e-12)
+    beta1: float = within(0.5, 0, 0.9999)
+    beta2: float = within(0.99, 0, 0.999999)
+    epsilon: float = within(1e-8, 1e-30)
+    weight_decay: float = within(0.0, 0)
+    batch_tokens: int = within(0, 0)
+    accumulation: int = within(1, 1, 4096)
     rematerialize: bool = False
-    max_rounds: int = _within(200, 1)
-    seed: int = _within(0, 0, 2**31 - 1)
+    max_rounds: int = within(200, 1)
+    seed: int = within(0, 0, 2**31 - 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,47 +81,17 @@ class DecodingSettings:
         answer_tokens: Generation stops here, and the answer is marked as truncated.
     """
 
-    question_tokens: int = _within(MAX_QUESTION_TOKENS, 2, MAX_QUESTION_TOKENS)
-    answer_tokens: int = _within(MAX_ANSWER_TOKENS, 1, MAX_ANSWER_TOKENS)
-    repetition_penalty: float = _within(1.0, 1)
+    question_tokens: int = within(MAX_QUESTION_TOKENS, 2, MAX_QUESTION_TOKENS)
+    answer_tokens: int = within(MAX_ANSWER_TOKENS, 1, MAX_ANSWER_TOKENS)
+    repetition_penalty: float = within(1.0, 1)
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class Settings(Checked):
     selector: SelectorSettings = SelectorSettings()
     plugin: PluginSettings = PluginSettings()
     training: TrainingSettings = TrainingSettings()
     decoding: DecodingSettings = DecodingSettings()
-
-    def flat(self) -> dict[str, Any]:
-        """Every setting under its dotted name."""
-        return {f"{s}.{k}": v for s, section in dataclasses.asdict(self).items() for k, v in section.items()}
-
-    def override(self, changes: Mapping[str, Any]) -> "Settings":
-        """A copy with checked changes, given by dotted name: `{"plugin.rank": 64}`."""
-        settings, known = self, self.flat()
-        for name, value in changes.items():
-            if name not in known:
-                raise InputError(f"There is no setting {name!r}. The settings are: {', '.join(known)}.")
-            section_name, key = name.split(".")
-            section = getattr(settings, section_name)
-            _check(name, value, section.__dataclass_fields__[key])
-            changed = dataclasses.replace(section, **{key: value})
-            settings = dataclasses.replace(settings, **{section_name: changed})
-        return settings
-
-
-def _check(name: str, value: Any, field: dataclasses.Field[Any]) -> None:
-    if field.type is bool:
-        valid, wanted = isinstance(value, bool), "true or false"
-    elif choices := typing.get_args(field.type):
-        valid, wanted = value in choices, f"one of {', '.join(choices)}"
-    else:
-        low, high = field.metadata["range"]
-        valid = type(value) in (int, field.type) and math.isfinite(value) and low <= value <= high
-        wanted = f"{'a whole number' if field.type is int else 'a number'} from {low} to {high}"
-    if not valid:
-        raise InputError(f"{name} must be {wanted}, not {value!r}.")
 
 
 PRESETS = {

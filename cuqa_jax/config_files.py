@@ -6,38 +6,37 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from cuqa_jax.checked import flatten
 from cuqa_jax.config import PRESETS, Settings
 from cuqa_jax.errors import InputError
 
 Config = str | os.PathLike[str] | Mapping[str, Any] | None
 
 # Every phase of a store shares these, because they all share one memory and one decoder.
-_FIXED = ("selector.", "decoding.", "plugin.placement", "plugin.conditioned", "plugin.cumulative")
+_FIXED = (
+    "selector.",
+    "decoding.",
+    "plugin.kind",
+    "plugin.placement",
+    "plugin.conditioned",
+    "plugin.cumulative",
+)
 
 
 def read_config(config: Config) -> dict[str, Any]:
     """The configuration under dotted names. Beside settings, it may hold `preset` and `model`."""
     if config is None or isinstance(config, Mapping):
-        return _flatten(config or {})
+        return flatten(config or {})
     if config in PRESETS:
         return {"preset": config}
     try:
-        return _flatten(tomllib.loads(Path(config).expanduser().read_text(encoding="utf-8-sig")))
+        return flatten(tomllib.loads(Path(config).expanduser().read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise InputError(
             f"{config} is neither a preset ({', '.join(PRESETS)}) nor a file: {error.strerror}."
         ) from error
     except ValueError as error:
         raise InputError(f"{config} is not valid TOML: {error}") from error
-
-
-def _flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in nested.items():
-        flat |= (
-            _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
-        )
-    return flat
 
 
 def resolve(changes: Mapping[str, Any], stored: Settings | None) -> Settings:

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from cuqa_jax.engine.session import Session
     from cuqa_jax.engine.views import View
 
-DTYPES = ("auto", "float32", "bfloat16")
 MODES = ("generate", "retrieve")
 
 _T = TypeVar("_T")
@@ -47,8 +46,6 @@ class Opened:
         self._model = os.fspath(model) if model else configured_model and str(configured_model)
         if store == "" or (store is None and not self._model):
             raise InputError("Give a store, or a model to use without one.")
-        if dtype not in DTYPES:
-            raise InputError(f"dtype must be one of {', '.join(DTYPES)}, not {dtype!r}.")
         self._folder = None if store is None else _open_folder(os.fspath(store))
         self._loading: dict[str, Any] = {"dtype": dtype, "model_shards": model_shards}
         self._latest_view: View | None = None

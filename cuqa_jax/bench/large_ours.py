@@ -11,7 +11,7 @@ from cuqa_jax.bench import synthetic, workload
 from cuqa_jax.caches import keep_compiled_programs
 from cuqa_jax.config import PRESETS
 from cuqa_jax.methods import teaching
-from cuqa_jax.model import decoding, encoding, lora
+from cuqa_jax.model import decoding, encoding, lora, plugins
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.sharding import Layout
@@ -82,10 +82,10 @@ def measure(arch: Architecture = synthetic.LARGE) -> dict[str, Any]:
     program = teaching.program(_PAPER, layout, tokens)
     fresh = lora.new_plugin(arch, _PAPER.plugin, _PAPER.plugin.rank, 0)
     scales, ones = layout.replicate(
-        (lora.Bank.of([fresh], [_PAPER.plugin.alpha]).scales, jax.tree.map(lambda _: np.float32(1), fresh))
+        (plugins.scales_of([fresh], [_PAPER.plugin.alpha]), jax.tree.map(lambda _: np.float32(1), fresh))
     )
     frozen = teaching.Frozen(model, [], scales, ones)
-    state = layout.replicate((fresh, jax.jit(program.optimizer.init)(fresh)))
+    state = loop.start(program, fresh)
     losses: list[float] = []
 
     def train() -> int:

@@ -11,8 +11,9 @@ from cuqa_jax import sharding
 from cuqa_jax.config import Settings
 from cuqa_jax.data.packing import Ragged
 from cuqa_jax.methods import lessons, teaching
-from cuqa_jax.model import forcing, lora
+from cuqa_jax.model import forcing, lora, plugins
 from cuqa_jax.model.architecture import Architecture
+from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.model.encoding import Encoded
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.training import loop
@@ -44,8 +45,8 @@ def random_model(arch: Architecture, dtype: str, layout: sharding.Layout) -> T5:
 
 
 def pairs(questions: Encoded, answers: list[list[int]]) -> forcing.Pairs:
-    gates = np.ones((len(answers), len(lora.Bank.scales_of([1], [1.0]))), bool)
-    return forcing.Pairs(questions, Ragged.of(answers), gates, lora.fact_codes(list(map(str, answers))))
+    gates = np.ones((len(answers), plugins.GATE_COLUMNS), bool)
+    return forcing.Pairs(questions, Ragged.of(answers), gates, fact_codes(list(map(str, answers))))
 
 
 def step_batch(batch: forcing.Batch, seed: int = 0) -> loop.Batch:
@@ -70,7 +71,7 @@ def traced_step(arch: Architecture, settings: Settings, layout: sharding.Layout,
     }
     plugin = [block] * arch.num_decoder_layers
     state = abstract((plugin, jax.eval_shape(program.optimizer.init, plugin)), layout.everywhere)
-    constants = (lora.Bank.scales_of([rank], [1.0]), jax.tree.map(lambda _: 1.0, plugin))
+    constants = (plugins.scales_of([plugin], [1.0]), jax.tree.map(lambda _: 1.0, plugin))
     frozen = teaching.Frozen(T5(arch, weight), [], *abstract(constants, layout.everywhere))
 
     question, first = (

@@ -5,16 +5,24 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cuqa_jax.cli.commands import COMMANDS
+from cuqa_jax.cli import bench, bridge, commands, finetune, posttrain, serve
 from cuqa_jax.cli.options import Options
 from cuqa_jax.cli.printing import plain
 from cuqa_jax.errors import CuqaError, InputError
 
+# A name may have two words, such as `bridge train`.
+COMMANDS = {
+    name: command
+    for group in (commands, serve, finetune, posttrain, bridge, bench)
+    for name, command in group.COMMANDS.items()
+}
+
 _HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 
 
-def _overview() -> str:
-    lines = [f"  {name:9} {command.run.__doc__}" for name, command in COMMANDS.items()]
+def _overview(group: str = "") -> str:
+    width = max(map(len, COMMANDS))
+    lines = [f"  {name:{width}}  {c.run.__doc__}" for name, c in COMMANDS.items() if name.startswith(group)]
     return "\n".join(["Usage: cuqa COMMAND [FLAGS]", "", *lines, "", "cuqa COMMAND --help lists its flags."])
 
 
@@ -22,11 +30,17 @@ def _dispatch(argv: Sequence[str]) -> int:
     if not argv or argv[0] in {*_HELP, "help"}:
         print(_overview())
         return 0
-    name, *rest = argv
+    words = 2 if " ".join(argv[:2]) in COMMANDS else 1
+    name, rest = " ".join(argv[:words]), argv[words:]
     if name not in COMMANDS:
-        raise InputError(f"There is no command {name!r}.\n{_overview()}")
+        if not any(known.startswith(f"{name} ") for known in COMMANDS):
+            raise InputError(f"There is no command {name!r}.\n{_overview()}")
+        if not _HELP & set(rest):
+            raise InputError(f"cuqa {name} needs a second word.\n{_overview(name)}")
+        print(_overview(name))
+        return 0
     command = COMMANDS[name]
-    options = Options(command.required + command.optional)
+    options = Options(command.required + command.optional, command.own)
     if _HELP & set(rest):
         usage = " ".join(
             ["cuqa", name, *(f"--{flag}={flag.upper()}" for flag in command.required), command.argument]

@@ -1,24 +1,27 @@
-"""Every flag, defined once. A command gets only the ones that it names."""
+"""The flags that commands share. A command gets only the ones that it names."""
 
 import dataclasses
+import functools
 import json
 import os
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from absl import flags
 
 from cuqa_jax import hosts
+from cuqa_jax.config import DTYPES
 from cuqa_jax.config_files import read_config
 from cuqa_jax.data.options import ReadOptions
 from cuqa_jax.errors import InputError
-from cuqa_jax.opened import DTYPES, MODES
+from cuqa_jax.opened import MODES
 from cuqa_jax.qa import QA
 
 READING = tuple(field.name for field in dataclasses.fields(ReadOptions))
 _HOSTS = ("coordinator", "num_processes", "process_id")
-MODEL = ("model", "config", "dtype", "model_shards", "distributed", *_HOSTS)
+DEVICES = ("dtype", "model_shards", "distributed", *_HOSTS)
+MODEL = ("model", "config", *DEVICES)
 
 _OVERRIDE = "--config."
 _STRINGS = {
@@ -38,6 +41,7 @@ _STRINGS = {
     "sheet": "The worksheet to read.",
     "metrics": "A folder for training metrics, as JSON Lines and for TensorBoard.",
     "coordinator": "HOST:PORT of process 0, to join hosts that --distributed cannot find.",
+    "out": "A new folder for the result. The same command resumes an interrupted run.",
     "data_dir": "The folder of public data sets.",
 }
 _INTEGERS = {
@@ -61,24 +65,41 @@ _CHOICES = {
 }
 
 
+class Flag(NamedTuple):
+    """`kind` is str, int, float, bool, list (by repeating the flag), or choices with the default first."""
+
+    kind: type | tuple[str, ...]
+    help: str
+
+
+_FLAGS = {
+    name: Flag(kind, description)
+    for kind, table in ((str, _STRINGS), (int, _INTEGERS), (bool, _SWITCHES))
+    for name, description in table.items()
+} | {name: Flag(*choice) for name, choice in _CHOICES.items()}
+_DEFINE: dict[type, Any] = {
+    str: flags.DEFINE_string,
+    int: functools.partial(flags.DEFINE_integer, lower_bound=0),
+    float: functools.partial(flags.DEFINE_float, lower_bound=0),
+    bool: flags.DEFINE_bool,
+    list: flags.DEFINE_multi_string,
+}
+
+
 class Options:
     """The flags and arguments of one command."""
 
-    def __init__(self, names: Sequence[str]) -> None:
+    def __init__(self, names: Sequence[str], own: Mapping[str, Flag]) -> None:
         self.flags = flags.FlagValues()
         self.arguments: list[str] = []
         self._names = names
         self._overrides: dict[str, Any] = {}
         for name in names:
-            if name in _STRINGS:
-                flags.DEFINE_string(name, None, _STRINGS[name], self.flags)
-            elif name in _INTEGERS:
-                flags.DEFINE_integer(name, None, _INTEGERS[name], lower_bound=0, flag_values=self.flags)
-            elif name in _SWITCHES:
-                flags.DEFINE_bool(name, False, _SWITCHES[name], self.flags)
+            kind, description = own.get(name) or _FLAGS[name]
+            if isinstance(kind, tuple):
+                flags.DEFINE_enum(name, kind[0], kind, description, self.flags)
             else:
-                choices, description = _CHOICES[name]
-                flags.DEFINE_enum(name, choices[0], choices, description, self.flags)
+                _DEFINE[kind](name, False if kind is bool else None, description, flag_values=self.flags)
 
     def parse(self, argv: Sequence[str]) -> None:
         try:
@@ -106,17 +127,23 @@ class Options:
     def reading(self) -> dict[str, Any]:
         return {name: self[name] for name in READING}
 
-    def open(self) -> QA:
-        config = read_config(self["config"]) | self._overrides
+    @property
+    def config(self) -> dict[str, Any]:
+        """The `--config` file with its overrides, under dotted names."""
+        return read_config(self["config"]) | self._overrides
+
+    def devices(self) -> dict[str, Any]:
+        """Joins the other hosts if the flags ask, and returns `dtype` and `model_shards`."""
         if self["distributed"] or any(self[name] is not None for name in _HOSTS):
             # Collective libraries print to standard output, which must hold only results.
             sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
             os.dup2(2, 1)
             hosts.join(*(self[name] for name in _HOSTS))
         shards = 1 if self["model_shards"] is None else self["model_shards"]
-        return QA(
-            self["store"], self["model"], config=config, dtype=self["dtype"] or "auto", model_shards=shards
-        )
+        return {"dtype": self["dtype"] or "auto", "model_shards": shards}
+
+    def open(self) -> QA:
+        return QA(self["store"], self["model"], config=self.config, **self.devices())
 
 
 def _parse_value(text: str) -> Any:

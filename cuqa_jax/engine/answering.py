@@ -11,8 +11,9 @@ from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine import limits
 from cuqa_jax.engine.views import View
 from cuqa_jax.facts import Fact
-from cuqa_jax.model import decoding, encoding, forcing, lora
+from cuqa_jax.model import decoding, encoding, forcing, plugins
 from cuqa_jax.model.backbone import Backbone
+from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.results import Answer, Neighbor
 from cuqa_jax.selector.memory import Match
 from cuqa_jax.store.ledger import Wording
@@ -24,16 +25,22 @@ _NEIGHBORS_SHOWN = 5
 class Output(NamedTuple):
     text: str
     truncated: bool
+    log_probs: Sequence[float] = ()
+    """Of each token, where the decoding loop ran."""
+
+
+def _outputs(backbone: Backbone, generated: list[decoding.Generated]) -> list[Output]:
+    texts = backbone.tokenizer.decode([one.tokens for one in generated])
+    return [
+        Output(text, one.tokens[-1] != backbone.tokenizer.eos_id, one.log_probs)
+        for text, one in zip(texts, generated, strict=True)
+    ]
 
 
 def generate_base(
     backbone: Backbone, encoded: encoding.Encoded, rows: np.ndarray, settings: DecodingSettings
 ) -> list[Output]:
-    generated = decoding.generate(backbone.model, encoded, rows, settings)
-    texts = backbone.tokenizer.decode(generated)
-    return [
-        Output(text, t[-1] != backbone.tokenizer.eos_id) for text, t in zip(texts, generated, strict=True)
-    ]
+    return _outputs(backbone, decoding.generate(backbone.model, encoded, rows, settings))
 
 
 def generate_plugged(
@@ -41,7 +48,7 @@ def generate_plugged(
     encoded: encoding.Encoded,
     rows: np.ndarray,
     facts: Sequence[Fact],
-    bank: lora.Bank,
+    bank: plugins.Bank,
     gates: np.ndarray,
     settings: DecodingSettings,
     leads: np.ndarray | None = None,
@@ -55,7 +62,7 @@ def generate_plugged(
         leads: The result of that pass, if the caller has it.
     """
     drafts = backbone.tokenizer.encode([fact.answer for fact in facts])
-    plugged = decoding.Plugged(bank, gates, lora.fact_codes([fact.name for fact in facts]))
+    plugged = decoding.Plugged(bank, gates, fact_codes([fact.name for fact in facts]))
     pairs = forcing.Pairs(encoded, Ragged.of(drafts), gates, plugged.codes)
     unsure = np.arange(len(rows))
     if settings.repetition_penalty == 1:
@@ -66,9 +73,9 @@ def generate_plugged(
     # The user's spelling stands for the same tokens, and keeps the characters that T5 lacks.
     outputs = [Output(fact.answer, False) for fact in facts]
     generated = decoding.generate(backbone.model, encoded, rows[unsure], settings, plugged.take(unsure))
-    for i, tokens, text in zip(unsure, generated, backbone.tokenizer.decode(generated), strict=True):
-        if tokens != drafts[i]:
-            outputs[i] = Output(text, tokens[-1] != backbone.tokenizer.eos_id)
+    for i, one, output in zip(unsure, generated, _outputs(backbone, generated), strict=True):
+        if one.tokens != drafts[i]:
+            outputs[i] = output
     return outputs
 
 
@@ -155,8 +162,10 @@ class _Batch:
             positions = {part: position for position, part in enumerate(group)}
             opened = [i for i, part in parts.items() if part in positions]
             bank = view.bank(group)
-            gates = bank.gates(
-                np.array([positions[parts[i]] for i in opened]), view.manifest.settings.plugin.cumulative
+            gates = plugins.gates(
+                bank,
+                np.array([positions[parts[i]] for i in opened]),
+                view.manifest.settings.plugin.cumulative,
             )
             facts = [view.ledger.facts[self.matched[i].owner] for i in opened]
             rows = np.array([row_of[i] for i in opened])

@@ -15,8 +15,9 @@ from cuqa_jax.engine.views import Part, View
 from cuqa_jax.facts import Fact
 from cuqa_jax.methods import teaching
 from cuqa_jax.metrics import exact_match
-from cuqa_jax.model import encoding, lora
+from cuqa_jax.model import encoding, plugins
 from cuqa_jax.model.backbone import Backbone
+from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.results import Miss
 from cuqa_jax.sharding import Layout
 from cuqa_jax.store import disk, phases
@@ -77,10 +78,10 @@ def _learn_part(
     facts: Sequence[Fact],
     rank: int,
     settings: Settings,
-    frozen: list[tuple[lora.Plugin, float]],
+    frozen: list[tuple[phases.Plugin, float]],
     snapshots: Snapshots,
     report: teaching.Report,
-) -> tuple[lora.Plugin, list[Miss]]:
+) -> tuple[phases.Plugin, list[Miss]]:
     questions = [question for fact in facts for question in fact.questions]
     numbers = np.repeat(np.arange(len(facts)), [len(fact.questions) for fact in facts])
     tokens = limits.question_tokens(
@@ -88,12 +89,12 @@ def _learn_part(
     )
     encoded = encoding.encode(backbone.model, tokens)
     answers = Ragged.of(backbone.tokenizer.encode([fact.answer for fact in facts]))
-    material = teaching.Material(encoded, numbers, answers, lora.fact_codes([fact.name for fact in facts]))
+    material = teaching.Material(encoded, numbers, answers, fact_codes([fact.name for fact in facts]))
     plugin, leads = teaching.teach(backbone.model, material, rank, settings, frozen, snapshots, report)
 
-    plugins, alphas = zip(*frozen, (plugin, settings.plugin.alpha), strict=True)
-    bank = Layout.of(backbone.model).replicate(lora.Bank.of(plugins, alphas))
-    gates = bank.gates(np.full(len(questions), len(frozen)), settings.plugin.cumulative)
+    opened, alphas = zip(*frozen, (plugin, settings.plugin.alpha), strict=True)
+    bank = Layout.of(backbone.model).replicate(plugins.bank(opened, alphas))
+    gates = plugins.gates(bank, np.full(len(questions), len(frozen)), settings.plugin.cumulative)
     owners = [facts[number] for number in numbers.tolist()]
     outputs = answering.generate_plugged(
         backbone, encoded, np.arange(len(questions)), owners, bank, gates, settings.decoding, leads

@@ -18,7 +18,7 @@ from cuqa_jax.store.ledger import Ledger
 from cuqa_jax.store.manifest import Manifest
 
 if TYPE_CHECKING:
-    from cuqa_jax.model.lora import Bank
+    from cuqa_jax.model.plugins import Bank
 
 # Small plug-ins share a batch up to this joint rank, which adds about a fifth to the decoder's work.
 _BANK_RANK = 256
@@ -119,10 +119,10 @@ class View:
             raise StoreError(f"The plug-in of phase {part.phase} cannot be read: {error}") from error
 
     def _bank(self, parts: tuple[Part, ...]) -> "Bank":
-        from cuqa_jax.model.lora import Bank
+        from cuqa_jax.model import plugins
         from cuqa_jax.sharding import Layout
 
-        bank = Bank.of(
+        bank = plugins.bank(
             [self.plugin(part) for part in parts], [self.manifest.phases[p.phase].alpha for p in parts]
         )
         return Layout.of(self.session.backbone(self.manifest).model).replicate(bank)

@@ -16,12 +16,15 @@ from cuqa_jax.data.packing import Ragged
 from cuqa_jax.methods import lessons, units
 from cuqa_jax.methods.epochs import Epochs
 from cuqa_jax.methods.focused import Focused
-from cuqa_jax.model import forcing, lora
+from cuqa_jax.model import forcing, plugins
 from cuqa_jax.model.encoding import Encoded
+from cuqa_jax.model.layers import Plugin
+from cuqa_jax.model.probes import Probe
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.sharding import Layout, fetch
 from cuqa_jax.training import loop
 from cuqa_jax.training.snapshots import Snapshots
+from cuqa_jax.training.supervised import dropout_key
 
 # Questions for the smallest updates to borrow. Model-written, and varied in form.
 SPARE_QUESTIONS = (
@@ -67,21 +70,23 @@ def plan(answer_lengths: Sequence[int], settings: Settings) -> tuple[int, list[i
     """
     plugin, ends = settings.plugin, np.cumsum(answer_lengths)
     rank = plugin.rank or (_size(ends[-1])[0] if plugin.conditioned else _PLAIN_RANK)
+    if plugin.kind != "lora":
+        rank = _PLAIN_RANK  # it has none, and this one keeps it in a bank of its own
     parts = -(-ends[-1] // _PART_TOKENS) if plugin.conditioned and not plugin.cumulative else 1
     return rank, np.unique(np.searchsorted(ends, np.arange(parts) * ends[-1] / parts, "right")).tolist()
 
 
 class Frozen(NamedTuple):
     model: T5
-    earlier: list[lora.Plugin]
+    earlier: list[Plugin]
     scales: np.ndarray
-    units: lora.Plugin
+    units: Plugin
 
 
 @jax.jit
-def _bank(frozen: Frozen, trainable: lora.Plugin) -> lora.Bank:
+def _bank(frozen: Frozen, trainable: Plugin) -> plugins.Bank:
     plugin = jax.tree.map(operator.mul, trainable, frozen.units)
-    return lora.Bank(lora.join([*frozen.earlier, plugin]), frozen.scales)
+    return plugins.joined([*frozen.earlier, plugin], frozen.scales)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,13 +96,12 @@ class _Loss:
     rematerialize: bool
 
     def __call__(
-        self, trainable: lora.Plugin, frozen: Frozen, rows: lessons.Rows, shared: lessons.Shared
+        self, trainable: Plugin, frozen: Frozen, rows: lessons.Rows, shared: lessons.Shared
     ) -> tuple[jax.Array, forcing.Margins]:
         batch = rows.batch
-        # The first example's number gives each accumulation pass its own dropout.
-        key = jax.random.fold_in(jax.random.key(shared.seed), batch.segments[0, 0]) if self.dropout else None
+        key = dropout_key(shared.seed, batch.segments) if self.dropout else None
         bank = _bank(frozen, trainable)
-        states = forcing.last_states(frozen.model, bank, batch, self.dropout, key, self.rematerialize)
+        states = forcing.last_states(frozen.model, bank, batch, Probe(key, self.dropout), self.rematerialize)
         logits = frozen.model.logits(states, shared.vocabulary)
         weighted = logits if shared.log_weights is None else logits + shared.log_weights
         losses = optax.softmax_cross_entropy_with_integer_labels(weighted, rows.labels)
@@ -109,7 +113,7 @@ class _Loss:
 def _optimizer(
     rate: float, beta1: float, beta2: float, epsilon: float, decay: float
 ) -> optax.GradientTransformation:
-    def is_c(plugin: lora.Plugin) -> lora.Plugin:
+    def is_c(plugin: Plugin) -> Plugin:
         return jax.tree.map_with_path(lambda path, _: path[-1].key == "c", plugin)
 
     return optax.chain(
@@ -132,10 +136,10 @@ def teach(
     material: Material,
     rank: int,
     settings: Settings,
-    earlier: Sequence[tuple[lora.Plugin, float]] = (),
+    earlier: Sequence[tuple[Plugin, float]] = (),
     snapshots: Snapshots | None = None,
     report: Report = lambda step, values: None,
-) -> tuple[lora.Plugin, np.ndarray]:
+) -> tuple[Plugin, np.ndarray]:
     """Trains a new plug-in until it has learned `material`.
 
     Args:
@@ -147,15 +151,15 @@ def teach(
     """
     training, layout = settings.training, Layout.of(model)
     questions, facts, answers, codes = material
-    fresh = lora.new_plugin(model.arch, settings.plugin, rank, training.seed)
-    plugins, alphas = zip(*earlier, (fresh, settings.plugin.alpha), strict=True)
-    scales = lora.Bank.scales_of([lora.rank_of(plugin) for plugin in plugins], alphas)
+    fresh = plugins.new_plugin(model.arch, settings.plugin, rank, training.seed)
+    opened, alphas = zip(*earlier, (fresh, settings.plugin.alpha), strict=True)
+    scales = plugins.scales_of(opened, alphas)
     focused = training.schedule == "focused"
     sizes = units.units(model, fresh) if focused else jax.tree.map(lambda _: np.float32(1), fresh)
-    frozen = Frozen(model, *layout.replicate((list(plugins[:-1]), scales, sizes)))
+    frozen = Frozen(model, *layout.replicate((list(opened[:-1]), scales, sizes)))
     pairs = forcing.Pairs(questions, answers, np.ones((len(answers), len(scales)), bool), codes)
 
-    def check(trainable: lora.Plugin) -> forcing.Verdict:
+    def check(trainable: Plugin) -> forcing.Verdict:
         return forcing.check(model, _bank(frozen, trainable), pairs, np.arange(len(facts)), facts)
 
     step_tokens = training.batch_tokens or _size(len(answers.ids))[1]

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cuqa_jax.model import layers
+from cuqa_jax.model import k_adapter, layers
 from cuqa_jax.model.architecture import Architecture
-from cuqa_jax.model.lora import Plugin
+from cuqa_jax.model.layers import Plugin
 from cuqa_jax.model.t5 import T5, DecoderBlock
 
 # The typical size of a site's inputs and outputs in t5-small, and the number of its inputs.
@@ -51,6 +51,8 @@ def _site_sizes(arch: Architecture, block: DecoderBlock) -> dict[str, tuple[floa
 
 def units(model: T5, plugin: Plugin) -> Plugin:
     """A number for each of `plugin`'s matrices."""
+    if k_adapter.is_one(plugin):  # it normalises what it reads and scales what it writes
+        return jax.tree.map(lambda _: np.float32(1), plugin)
     blocks: Plugin = []
     for block, sites in zip(model.decoder_blocks, plugin, strict=True):
         sizes = _site_sizes(model.arch, block)

@@ -13,10 +13,19 @@ import xxhash
 
 from cuqa_jax import sharding
 from cuqa_jax.caches import keep_compiled_programs
+from cuqa_jax.config import DTYPES
 from cuqa_jax.data.tokenizer import Tokenizer
+from cuqa_jax.errors import InputError
 from cuqa_jax.model import checkpoint, encoding
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.t5 import T5
+
+
+def precision(dtype: str) -> str:
+    """`auto` is float32 on a CPU and bfloat16 elsewhere."""
+    if dtype not in DTYPES:
+        raise InputError(f"dtype must be one of {', '.join(DTYPES)}, not {dtype!r}.")
+    return dtype if dtype != "auto" else "float32" if jax.default_backend() == "cpu" else "bfloat16"
 
 
 def _fingerprint(arch: Architecture, weights: checkpoint.Weights, tokenizer: Tokenizer) -> str:
@@ -52,10 +61,9 @@ class Backbone:
         revision: str | None = None,
         model_shards: int = 1,
     ) -> "Backbone":
-        """Loads a folder or a hub model. `auto` is float32 on a CPU and bfloat16 elsewhere."""
+        """Loads a folder or a hub model."""
         keep_compiled_programs()
-        if dtype == "auto":
-            dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        dtype = precision(dtype)
         layout = sharding.Layout.over(model_shards=model_shards)
         folder = checkpoint.locate(os.fspath(name), revision)
         arch, weights = checkpoint.read(folder)

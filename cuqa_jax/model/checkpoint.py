@@ -1,13 +1,15 @@
-"""Finds a T5's files and reads its weights, strictly and without pickle."""
+"""Finds a T5's files and reads and writes its weights, strictly and without pickle."""
 
 import json
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import safetensors
+import safetensors.numpy
 
 from cuqa_jax import sharding
 from cuqa_jax.errors import ModelError
@@ -132,3 +134,23 @@ def build(arch: Architecture, weights: Weights, dtype: str, layout: sharding.Lay
             f"The checkpoint has weights that config.json has no place for: {sorted(weights)[:5]}."
         )
     return model
+
+
+def named(model: T5) -> dict[str, Any]:
+    """The weights of a model, or the leaves of any tree shaped like one, under transformers' names."""
+    names = jax.tree.leaves(T5(model.arch, lambda name, shape: name))  # type: ignore[arg-type, return-value]
+    return dict(zip(names, jax.tree.leaves(model), strict=True))
+
+
+def write(weights: Weights, origin: Path, folder: Path) -> None:
+    """Writes a model that transformers loads too, with the configuration and tokenizer in `origin`."""
+    for name in (*_SMALL_FILES[1:], "special_tokens_map.json", "generation_config.json"):
+        if (origin / name).is_file():
+            shutil.copyfile(origin / name, folder / name)
+    config = _read_json(origin / "config.json")
+    config.pop("torch_dtype", None)
+    (folder / "config.json").write_text(json.dumps(config | {"dtype": "float32"}, indent=2))
+    try:
+        safetensors.numpy.save_file(weights, folder / _WEIGHT_FILES[0], {"format": "pt"})
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{folder} could not be written: {error}") from error

@@ -12,8 +12,9 @@ from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data import packing
 from cuqa_jax.model import layers
 from cuqa_jax.model.encoding import Encoded
-from cuqa_jax.model.lora import Bank
-from cuqa_jax.model.t5 import T5
+from cuqa_jax.model.plugins import Bank
+from cuqa_jax.model.probes import NO_PROBE
+from cuqa_jax.model.t5 import NO_PLUG, T5, Plug
 from cuqa_jax.rows import MAX_QUESTION_TOKENS
 
 _QUESTION_WIDTHS = (32, 128, MAX_QUESTION_TOKENS)
@@ -34,51 +35,86 @@ class Plugged(NamedTuple):
         return Plugged(self.bank, self.gates[rows], self.codes[rows])
 
 
+class Stepper:
+    """Runs the decoder a token at a time, inside a compiled function, for up to `steps` tokens.
+
+    `states` are the encoder's, [batch, width, d_model], of which each row has `lengths` real ones.
+    """
+
+    def __init__(
+        self, model: T5, states: jax.Array, lengths: jax.Array, steps: int, plug: Plug = NO_PLUG
+    ) -> None:
+        self._model, self._plug, self._blocks = model, plug, model.blocks_with(plug)
+        self._questions = [block.cross_attention.key_values(states) for block in self._blocks]
+        real = jnp.arange(states.shape[1]) < lengths[:, None, None, None]
+        self._question_bias, self._positions = jnp.where(real, 0.0, layers.MASKED), model.decoder_bias(steps)
+        empty = jnp.zeros((len(states), model.arch.num_heads, steps, model.arch.d_kv))
+        self.empty_caches = [layers.KeyValues(empty, empty) for _ in self._blocks]
+
+    def __call__(
+        self, tokens: jax.Array, step: jax.Array, caches: list[layers.KeyValues]
+    ) -> tuple[jax.Array, list[layers.KeyValues]]:
+        """The [batch, d_model] last states after reading one more token a row, and the new caches."""
+        caches, bias = list(caches), self._positions[:, step, None]
+
+        def run(i: int, x: jax.Array) -> jax.Array:
+            x, caches[i] = self._blocks[i](
+                x, bias, self._questions[i], self._question_bias, self._plug.adapter(i), caches[i], step
+            )
+            return x
+
+        return self._model.through_decoder(self._model.embed(tokens[:, None]), self._plug, run)[:, 0], caches
+
+
+class Generated(NamedTuple):
+    """Greedy tokens, each with its log-probability. Without an end token, generation hit the limit."""
+
+    tokens: layers.AnyArray
+    log_probs: layers.AnyArray
+
+
 class _State(NamedTuple):
     step: jax.Array
     tokens: jax.Array  # [batch, steps + 1], after the start token
+    log_probs: jax.Array
     finished: jax.Array
     caches: list[layers.KeyValues]
 
 
 @functools.partial(jax.jit, static_argnames=("steps", "penalty"))
-def _greedy(
-    model: T5, plugged: Plugged | None, states: jax.Array, lengths: jax.Array, steps: int, penalty: float
-) -> jax.Array:
-    arch, batch = model.arch, len(states)
-    rows = jnp.arange(batch)[:, None]
-    questions = [block.cross_attention.key_values(states) for block in model.decoder_blocks]
-    question_bias = jnp.where(jnp.arange(states.shape[1]) < lengths[:, None, None, None], 0.0, layers.MASKED)
-    positions = model.decoder_bias(steps)
-    adapters = plugged and plugged.bank.adapters(
-        plugged.gates[:, None], plugged.codes[:, None], model.embedding.dtype
-    )
+def greedy(
+    model: T5,
+    plugged: Plugged | None,
+    states: jax.Array,
+    lengths: jax.Array,
+    steps: int,
+    penalty: float = 1.0,
+) -> Generated:
+    """[batch, steps] arrays. What follows a row's end token means nothing."""
+    arch, rows, plug = model.arch, jnp.arange(len(states))[:, None], NO_PLUG
+    if plugged:
+        plug = plugged.bank.opened(model, plugged.gates[:, None], plugged.codes[:, None], NO_PROBE)
+    stepper = Stepper(model, states, lengths, steps, plug)
 
     def advance(state: _State) -> _State:
-        x = model.embed(state.tokens[:, state.step, None])
-        bias = positions[:, state.step, None]
-        caches = []
-        for i, block in enumerate(model.decoder_blocks):
-            adapter = adapters[i] if adapters else None
-            x, cache = block(x, bias, questions[i], question_bias, adapter, state.caches[i], state.step)
-            caches.append(cache)
-        logits = model.logits(x)[:, 0]
+        x, caches = stepper(state.tokens[:, state.step], state.step, state.caches)
+        logits = model.logits(x)
         if penalty != 1:
             seen = logits[rows, state.tokens]
             logits = logits.at[rows, state.tokens].set(jnp.where(seen < 0, seen * penalty, seen / penalty))
         chosen = logits.argmax(axis=-1)
-        finished = state.finished | (chosen == arch.eos_token_id)
-        return _State(state.step + 1, state.tokens.at[:, state.step + 1].set(chosen), finished, caches)
+        return _State(
+            state.step + 1,
+            state.tokens.at[:, state.step + 1].set(chosen),
+            state.log_probs.at[:, state.step].set(logits.max(axis=-1) - jax.nn.logsumexp(logits, axis=-1)),
+            state.finished | (chosen == arch.eos_token_id),
+            caches,
+        )
 
-    empty = jnp.zeros((batch, arch.num_heads, steps, arch.d_kv))
-    start = _State(
-        jnp.int32(0),
-        jnp.full((batch, steps + 1), arch.decoder_start_token_id),
-        lengths == 0,
-        [layers.KeyValues(empty, empty) for _ in model.decoder_blocks],
-    )
+    tokens = jnp.full((len(states), steps + 1), arch.decoder_start_token_id)
+    start = _State(jnp.int32(0), tokens, jnp.zeros((len(states), steps)), lengths == 0, stepper.empty_caches)
     end = jax.lax.while_loop(lambda state: (state.step < steps) & ~state.finished.all(), advance, start)
-    return end.tokens[:, 1:]
+    return Generated(end.tokens[:, 1:], end.log_probs)
 
 
 def generate(
@@ -87,11 +123,11 @@ def generate(
     questions: np.ndarray,
     settings: DecodingSettings,
     plugged: Plugged | None = None,
-) -> list[list[int]]:
-    """The greedy tokens for each of the numbered `questions`. Without an end token, it hit the limit."""
+) -> list[Generated]:
+    """The output for each of the numbered `questions`, as lists."""
     eos, layout = model.arch.eos_token_id, sharding.Layout.of(model)
     spans = encoded.spans[questions]
-    answers: list[list[int]] = [[] for _ in questions]
+    answers = [Generated([], [])] * len(questions)
     waiting = np.argsort(-spans[:, 1], kind="stable")
     first_try = _FIRST_TRY_STEPS if len(questions) > _BATCH_SIZES[1] else settings.answer_tokens
     for steps in sorted({min(first_try, settings.answer_tokens), settings.answer_tokens}):
@@ -104,8 +140,11 @@ def generate(
             positions, items = packing.lay_out(packing.filled([[i] for i in taken], size, 1), spans, width)
             own = plugged and Plugged(plugged.bank, *layout.split(plugged.take(items[:, 0])[1:]))
             states, lengths = layout.split((encoded.states[positions], (items >= 0).sum(axis=1)))
-            tokens = _greedy(model, own, states, lengths, steps, settings.repetition_penalty)
-            for i, answer in zip(taken, sharding.fetch(tokens).tolist(), strict=False):
-                answers[i] = answer[: answer.index(eos) + 1] if eos in answer else answer
-        waiting = np.array([i for i in waiting if answers[i][-1] != eos], int)
+            batch = greedy(model, own, states, lengths, steps, settings.repetition_penalty)
+            for i, tokens, log_probs in zip(
+                taken, *(sharding.fetch(x).tolist() for x in batch), strict=False
+            ):
+                length = tokens.index(eos) + 1 if eos in tokens else steps
+                answers[i] = Generated(tokens[:length], log_probs[:length])
+        waiting = np.array([i for i in waiting if answers[i].tokens[-1] != eos], int)
     return answers

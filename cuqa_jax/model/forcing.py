@@ -13,7 +13,8 @@ from cuqa_jax import sharding
 from cuqa_jax.data import packing
 from cuqa_jax.model.encoding import Encoded
 from cuqa_jax.model.layers import AnyArray
-from cuqa_jax.model.lora import Bank
+from cuqa_jax.model.plugins import Bank
+from cuqa_jax.model.probes import NO_PROBE, Probe
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
 
@@ -71,18 +72,16 @@ class Pairs:
 
 
 def last_states(
-    model: T5,
-    bank: Bank,
-    batch: Batch,
-    dropout: float = 0.0,
-    dropout_key: jax.Array | None = None,
-    rematerialize: bool = False,
+    model: T5, bank: Bank, batch: Batch, probe: Probe = NO_PROBE, rematerialize: bool = False
 ) -> jax.Array:
-    """The decoder's state before each target token."""
-    continues = (jnp.roll(batch.segments, 1, axis=1) == batch.segments).at[:, 0].set(False)
-    inputs = jnp.where(continues, jnp.roll(batch.targets, 1, axis=1), model.arch.decoder_start_token_id)
-    adapters = bank.adapters(batch.gates, batch.codes, model.embedding.dtype, dropout, dropout_key)
-    return model.decode(inputs, batch.segments, batch.states, batch.state_segments, adapters, rematerialize)
+    """The decoder's state before each target token. The `probe` is for the plug-ins alone."""
+    inputs, plug = (
+        model.shifted(batch.targets, batch.segments),
+        bank.opened(model, batch.gates, batch.codes, probe),
+    )
+    return model.decode(
+        inputs, batch.segments, batch.states, batch.state_segments, plug, rematerialize=rematerialize
+    )
 
 
 class Margins(NamedTuple):

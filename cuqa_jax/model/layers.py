@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from cuqa_jax.model.architecture import Architecture
+from cuqa_jax.model.probes import NO_PROBE, Probe
 
 # Supplies the weight with a name and shape, as transformers has them: from a checkpoint, or at random.
 WeightSource = Callable[[str, tuple[int, ...]], jax.Array]
@@ -18,6 +19,8 @@ Adapt = Callable[[str, jax.Array, jax.Array], jax.Array]
 
 # NumPy on the host, and a JAX array inside a compiled function.
 AnyArray = Any
+# A plug-in's matrices by block, site and name.
+Plugin = list[dict[str, dict[str, AnyArray]]]
 
 MASKED = -1e9
 
@@ -79,12 +82,12 @@ class KeyValues(NamedTuple):
 
 
 class Attention(nnx.Module):
-    def __init__(self, arch: Architecture, source: WeightSource, name: str) -> None:
+    def __init__(self, arch: Architecture, source: WeightSource, name: str, unit: str = "heads") -> None:
         self.q = Linear(source, f"{name}.q", arch.d_model, arch.d_attention)
         self.k = Linear(source, f"{name}.k", arch.d_model, arch.d_attention)
         self.v = Linear(source, f"{name}.v", arch.d_model, arch.d_attention)
         self.o = Linear(source, f"{name}.o", arch.d_attention, arch.d_model)
-        self.heads = arch.num_heads
+        self.heads, self.unit = arch.num_heads, unit
 
     def _split(self, x: jax.Array) -> jax.Array:
         return x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
@@ -93,15 +96,21 @@ class Attention(nnx.Module):
         return KeyValues(self._split(self.k(x)), self._split(adapt("v", x, self.v(x))))
 
     def __call__(
-        self, x: jax.Array, context: KeyValues, bias: jax.Array, adapt: Adapt = unadapted
+        self,
+        x: jax.Array,
+        context: KeyValues,
+        bias: jax.Array,
+        adapt: Adapt = unadapted,
+        probe: Probe = NO_PROBE,
     ) -> jax.Array:
         """`x` is [batch, length, d_model]; `bias` holds positions and the mask."""
         precision = "highest" if self.q.weight.dtype == jnp.float32 else None
         einsum = functools.partial(jnp.einsum, precision=precision)
         queries = self._split(adapt("q", x, self.q(x)))
         weights = jax.nn.softmax(einsum("bhqd,bhkd->bhqk", queries, context.keys) + bias)
-        mixed = einsum("bhqk,bhkd->bhqd", weights, context.values)
-        return self.o(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1))
+        mixed = einsum("bhqk,bhkd->bhqd", probe.drop(f"{self.unit}.weights", weights), context.values)
+        mixed = probe.gate(self.unit, mixed, axis=-3)
+        return probe.drop(self.unit, self.o(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)))
 
 
 class FeedForward(nnx.Module):
@@ -110,13 +119,14 @@ class FeedForward(nnx.Module):
         self.linear = Linear(source, f"{name}.wi_1", arch.d_model, arch.d_ff) if arch.gated else None
         self.down = Linear(source, f"{name}.wo", arch.d_ff, arch.d_model)
 
-    def __call__(self, x: jax.Array, adapt: Adapt = unadapted) -> jax.Array:
+    def __call__(self, x: jax.Array, adapt: Adapt = unadapted, probe: Probe = NO_PROBE) -> jax.Array:
         hidden = adapt("up", x, self.up(x))
         if self.linear is None:
             hidden = jax.nn.relu(hidden)
         else:
             hidden = jax.nn.gelu(hidden) * adapt("linear", x, self.linear(x))
-        return adapt("down", hidden, self.down(hidden))
+        hidden = probe.drop("hidden", probe.gate("hidden", hidden))
+        return probe.drop("output", probe.gate("output", adapt("down", hidden, self.down(hidden))))
 
 
 class PositionBias(nnx.Module):

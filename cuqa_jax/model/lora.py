@@ -1,4 +1,4 @@
-"""LoRA plug-ins for the decoder, and the gate that opens them for each question.
+"""LoRA plug-ins for the decoder.
 
 A plug-in holds, for each decoder block, the matrices of each adapted site. At a site,
 
@@ -8,8 +8,6 @@ where σ is the gate (Eq. 11 of the CuQA paper) and c is the matched fact's code
 """
 
 import dataclasses
-import hashlib
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,28 +17,15 @@ import numpy as np
 
 from cuqa_jax.config import PluginSettings
 from cuqa_jax.model.architecture import Architecture
-from cuqa_jax.model.layers import project
+from cuqa_jax.model.codes import CODE_SIZE, of_unit_length
+from cuqa_jax.model.layers import Plugin, project
+from cuqa_jax.model.probes import Probe
+from cuqa_jax.model.t5 import T5, Plug
 
-Sites = dict[str, dict[str, Any]]
-Plugin = list[Sites]
-
-CODE_SIZE = 512
 RANK_AXIS = {"a": 0, "b": 1, "c": 0}
 
 _A_SPREAD = 0.02
 _C_SPREAD = 20.0
-_GATE_COLUMNS = 16
-
-
-def fact_codes(names: Sequence[str]) -> np.ndarray:
-    """A fixed pattern of signs for each name: [names, CODE_SIZE].
-
-    Codes are nearly orthogonal, so a plug-in can tell apart facts whose questions the encoder cannot.
-    Saved plug-ins were trained on these exact patterns.
-    """
-    digests = b"".join(hashlib.shake_256(name.encode()).digest(CODE_SIZE // 8) for name in names)
-    bits = np.unpackbits(np.frombuffer(digests, np.uint8)).view(np.int8)
-    return bits.reshape(len(names), CODE_SIZE) * 2 - 1
 
 
 def shapes(arch: Architecture, settings: PluginSettings, rank: int) -> dict[str, dict[str, tuple[int, int]]]:
@@ -86,20 +71,16 @@ def join(plugins: Sequence[Plugin], concatenate: Any = jnp.concatenate) -> Plugi
 class BlockAdapter:
     """One block's matrices with a batch's gates: a `layers.Adapt`."""
 
-    sites: Sites
+    sites: dict[str, dict[str, jax.Array]]
     scale: jax.Array  # [batch, length, rank]: s where the gate is open, else 0
     codes: jax.Array  # [batch, length, CODE_SIZE], of unit length
-    dropout_key: jax.Array | None
-    dropout: float = dataclasses.field(metadata={"static": True})
+    probe: Probe
 
     def __call__(self, site: str, inputs: jax.Array, outputs: jax.Array) -> jax.Array:
         if site not in self.sites:
             return outputs
-        if self.dropout_key is not None:
-            key = jax.random.fold_in(self.dropout_key, zlib.crc32(site.encode()) >> 1)
-            inputs *= jax.random.bernoulli(key, 1 - self.dropout, inputs.shape) / (1 - self.dropout)
         matrices = self.sites[site]
-        hidden = project(inputs, matrices["a"])
+        hidden = project(self.probe.drop(site, inputs), matrices["a"])
         if "c" in matrices:
             hidden += project(self.codes, matrices["c"])
         return outputs + project(hidden * self.scale, matrices["b"])
@@ -114,44 +95,25 @@ class Bank(NamedTuple):
     plugin: Plugin
     scales: Any
 
-    @staticmethod
-    def scales_of(ranks: Sequence[int], alphas: Sequence[float]) -> np.ndarray:
-        rows = -(-len(ranks) // _GATE_COLUMNS) * _GATE_COLUMNS
-        own_columns = np.repeat(np.eye(rows, len(ranks)), ranks, axis=1)
-        return (own_columns * np.repeat(np.divide(alphas, ranks), ranks)).astype(np.float32)
-
     @classmethod
-    def of(cls, plugins: Sequence[Plugin], alphas: Sequence[float]) -> "Bank":
+    def padded(cls, plugins: Sequence[Plugin], scales: np.ndarray) -> "Bank":
         """Pads several plug-ins' joint rank to a power of two, so that few shapes compile."""
-        ranks = [rank_of(plugin) for plugin in plugins]
-        spare = (1 << (sum(ranks) - 1).bit_length()) - sum(ranks) if len(plugins) > 1 else 0
+        rank = scales.shape[1]
+        spare = (1 << (rank - 1).bit_length()) - rank if len(plugins) > 1 else 0
 
         def concatenate(parts: Sequence[np.ndarray], axis: int) -> np.ndarray:
             padding = np.zeros_like(parts[0], shape=np.where(np.arange(2) == axis, spare, parts[0].shape))
             return np.concatenate([*parts, padding], axis)
 
-        scales = np.pad(cls.scales_of(ranks, alphas), ((0, 0), (0, spare)))
-        return cls(join(plugins, concatenate), scales)
+        return cls(join(plugins, concatenate), np.pad(scales, ((0, 0), (0, spare))))
 
-    def gates(self, positions: np.ndarray, cumulative: bool) -> np.ndarray:
-        """The [batch, phases] gate for matches in the plug-ins at `positions`; -1 closes it (Eq. 10, 13)."""
-        columns = np.arange(len(self.scales))
-        return columns <= positions[:, None] if cumulative else columns == positions[:, None]
-
-    def adapters(
-        self,
-        gates: jax.Array,
-        codes: jax.Array,
-        dtype: Any,
-        dropout: float = 0.0,
-        dropout_key: jax.Array | None = None,
-    ) -> list[BlockAdapter]:
+    def opened(self, model: T5, gates: jax.Array, codes: jax.Array, probe: Probe) -> Plug:
         """`gates` is [batch, length, phases] and `codes` is [batch, length, CODE_SIZE]."""
-        scale = jnp.dot(gates.astype(jnp.float32), self.scales, precision="highest")
-        unit_codes = codes.astype(jnp.float32) * CODE_SIZE**-0.5
-        blocks = jax.tree.map(lambda matrix: matrix.astype(dtype), self.plugin)
-        keys = [None] * len(blocks) if dropout_key is None else jax.random.split(dropout_key, len(blocks))
-        return [
-            BlockAdapter(sites, scale, unit_codes, key, dropout)
-            for sites, key in zip(blocks, keys, strict=True)
-        ]
+        scale, codes = (
+            jnp.dot(gates.astype(jnp.float32), self.scales, precision="highest"),
+            of_unit_length(codes),
+        )
+        blocks = jax.tree.map(lambda matrix: matrix.astype(model.embedding.dtype), self.plugin)
+        return Plug(
+            [BlockAdapter(sites, scale, codes, probe.in_block("lora", i)) for i, sites in enumerate(blocks)]
+        )

@@ -1,13 +1,16 @@
 """T5 v1.0, v1.1 and Flan-T5 over packed batches. Plug-ins are an argument of the decoder."""
 
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
 
 from cuqa_jax.model import layers
 from cuqa_jax.model.architecture import Architecture
-from cuqa_jax.model.layers import KeyValues, WeightSource
-from cuqa_jax.model.lora import BlockAdapter
+from cuqa_jax.model.layers import Adapt, KeyValues, WeightSource
+from cuqa_jax.model.probes import NO_PROBE, Probe
 
 
 class EncoderBlock(nnx.Module):
@@ -18,10 +21,10 @@ class EncoderBlock(nnx.Module):
         self.feed_forward = layers.FeedForward(arch, source, f"{name}.layer.1.DenseReluDense")
 
     @jax.jit  # traced once for all blocks
-    def __call__(self, x: jax.Array, bias: jax.Array) -> jax.Array:
+    def __call__(self, x: jax.Array, bias: jax.Array, probe: Probe = NO_PROBE) -> jax.Array:
         normed = self.attention_norm(x)
-        x += self.attention(normed, self.attention.key_values(normed), bias)
-        return x + self.feed_forward(self.feed_forward_norm(x))
+        x += self.attention(normed, self.attention.key_values(normed), bias, probe=probe)
+        return x + self.feed_forward(self.feed_forward_norm(x), probe=probe)
 
 
 class DecoderBlock(nnx.Module):
@@ -29,7 +32,9 @@ class DecoderBlock(nnx.Module):
         self.attention_norm = layers.Norm(arch, source, f"{name}.layer.0.layer_norm")
         self.attention = layers.Attention(arch, source, f"{name}.layer.0.SelfAttention")
         self.cross_attention_norm = layers.Norm(arch, source, f"{name}.layer.1.layer_norm")
-        self.cross_attention = layers.Attention(arch, source, f"{name}.layer.1.EncDecAttention")
+        self.cross_attention = layers.Attention(
+            arch, source, f"{name}.layer.1.EncDecAttention", "cross_heads"
+        )
         self.feed_forward_norm = layers.Norm(arch, source, f"{name}.layer.2.layer_norm")
         self.feed_forward = layers.FeedForward(arch, source, f"{name}.layer.2.DenseReluDense")
 
@@ -40,9 +45,10 @@ class DecoderBlock(nnx.Module):
         bias: jax.Array,
         question: KeyValues,
         question_bias: jax.Array,
-        adapter: BlockAdapter | None,
+        adapter: Adapt | None,
         cache: KeyValues | None = None,
         step: jax.Array | int = 0,
+        probe: Probe = NO_PROBE,
     ) -> tuple[jax.Array, KeyValues]:
         """With a `cache`, `x` holds the one token at `step`."""
         adapt = adapter or layers.unadapted
@@ -52,9 +58,33 @@ class DecoderBlock(nnx.Module):
             past = jax.tree.map(
                 lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, step, 2), cache, past
             )
-        x += self.attention(normed, past, bias, adapt)
-        x += self.cross_attention(self.cross_attention_norm(x), question, question_bias)
-        return x + self.feed_forward(self.feed_forward_norm(x), adapt), past
+        x += self.attention(normed, past, bias, adapt, probe)
+        x += self.cross_attention(self.cross_attention_norm(x), question, question_bias, probe=probe)
+        return x + self.feed_forward(self.feed_forward_norm(x), adapt, probe), past
+
+
+# Runs the numbered decoder block on states, with or without a cache.
+RunBlock = Callable[[int, jax.Array], jax.Array]
+
+
+class Plug(NamedTuple):
+    """Plug-ins with a batch's gates.
+
+    Attributes:
+        adapters: One for each of the model's decoder blocks.
+        blocks: Further decoder blocks, which only `finish` runs.
+        finish: Makes the last states from those after the embedding and after each of the model's blocks.
+    """
+
+    adapters: Sequence[Adapt] = ()
+    blocks: Sequence[DecoderBlock] = ()
+    finish: Callable[[list[jax.Array], RunBlock], jax.Array] = lambda trail, run: trail[-1]
+
+    def adapter(self, block: int) -> Adapt | None:
+        return self.adapters[block] if block < len(self.adapters) else None
+
+
+NO_PLUG = Plug()
 
 
 class T5(nnx.Module):
@@ -79,13 +109,26 @@ class T5(nnx.Module):
     def embed(self, ids: jax.Array) -> jax.Array:
         return self.embedding[...][ids].astype(jnp.float32)
 
-    def encode(self, ids: jax.Array, segments: jax.Array) -> jax.Array:
+    def encode(
+        self, ids: jax.Array, segments: jax.Array, probe: Probe = NO_PROBE, rematerialize: bool = False
+    ) -> jax.Array:
         """[batch, length] to [batch, length, d_model]."""
         bias = self.encoder_bias(ids.shape[1]) + layers.segment_mask(segments, segments)
-        x = self.embed(ids)
-        for block in self.encoder_blocks:
-            x = block(x, bias)
-        return self.encoder_norm(x)
+        x = probe.drop("inputs", self.embed(ids))
+        run = jax.checkpoint(EncoderBlock.__call__) if rematerialize else EncoderBlock.__call__
+        for i, block in enumerate(self.encoder_blocks):
+            x = run(block, x, bias, probe.in_block("encoder", i))
+        return probe.drop("states", self.encoder_norm(x))
+
+    def blocks_with(self, plug: Plug) -> list[DecoderBlock]:
+        """Every decoder block that runs, in the order of their numbers."""
+        return [*self.decoder_blocks, *plug.blocks]
+
+    def through_decoder(self, x: jax.Array, plug: Plug, run: RunBlock) -> jax.Array:
+        trail = [x]
+        for number in range(len(self.decoder_blocks)):
+            trail.append(run(number, trail[-1]))
+        return plug.finish(trail, lambda number, x: run(len(self.decoder_blocks) + number, x))
 
     def decode(
         self,
@@ -93,7 +136,8 @@ class T5(nnx.Module):
         segments: jax.Array,
         states: jax.Array,
         state_segments: jax.Array,
-        adapters: list[BlockAdapter] | None = None,
+        plug: Plug = NO_PLUG,
+        probe: Probe = NO_PROBE,
         rematerialize: bool = False,
     ) -> jax.Array:
         """The decoder's last states for whole sequences `ids`, given the encoder's `states`.
@@ -101,19 +145,26 @@ class T5(nnx.Module):
         With `rematerialize`, a backward pass computes each block again instead of keeping its insides.
         """
         bias = self.decoder_bias(ids.shape[1]) + layers.segment_mask(segments, segments)
-        question_bias = layers.segment_mask(segments, state_segments)
+        question_bias, blocks = layers.segment_mask(segments, state_segments), self.blocks_with(plug)
 
-        def run(block: DecoderBlock, x: jax.Array, adapter: BlockAdapter | None) -> jax.Array:
-            return block(x, bias, block.cross_attention.key_values(states), question_bias, adapter)[0]
+        def run(number: int, x: jax.Array) -> jax.Array:
+            block, own = blocks[number], probe.in_block("decoder", number)
+            question = block.cross_attention.key_values(states)
+            return block(x, bias, question, question_bias, plug.adapter(number), probe=own)[0]
 
-        x = self.embed(ids)
-        for i, block in enumerate(self.decoder_blocks):
-            x = (jax.checkpoint(run) if rematerialize else run)(block, x, adapters[i] if adapters else None)
-        return x
+        x = probe.drop("targets", self.embed(ids))
+        return self.through_decoder(
+            x, plug, jax.checkpoint(run, static_argnums=(0,)) if rematerialize else run
+        )
 
-    def logits(self, x: jax.Array, vocabulary: jax.Array | None = None) -> jax.Array:
+    def shifted(self, targets: jax.Array, segments: jax.Array) -> jax.Array:
+        """The decoder's inputs for packed `targets`: the start token, and then each target but the last."""
+        continues = (jnp.roll(segments, 1, axis=1) == segments).at[:, 0].set(False)
+        return jnp.where(continues, jnp.roll(targets, 1, axis=1), self.arch.decoder_start_token_id)
+
+    def logits(self, x: jax.Array, vocabulary: jax.Array | None = None, probe: Probe = NO_PROBE) -> jax.Array:
         """Scores of all tokens, or of those in `vocabulary`, from the decoder's last states."""
-        x = self.decoder_norm(x)
+        x = probe.drop("outputs", self.decoder_norm(x))
         if self.arch.scale_decoder_outputs:
             x *= self.arch.d_model**-0.5
         head = (self.embedding if self.head is None else self.head)[...]

@@ -48,7 +48,7 @@ def read_part(store: StoreFolder, number: int, phase: Phase, part: int) -> Plugi
     stacked = arrays.load(folder / part_name(part))
     plugin: Plugin = [{} for _ in next(iter(stacked.values()))]
     for key, matrices in stacked.items():
-        site, name = key.split("_")
+        site, name = key.split("_", 1)
         for block, matrix in zip(plugin, matrices, strict=True):
             block.setdefault(site, {})[name] = matrix
     return plugin

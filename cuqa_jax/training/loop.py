@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
-from cuqa_jax import sharding
+from cuqa_jax import hosts, sharding
+from cuqa_jax.model.t5 import T5
 from cuqa_jax.training import preemption
 from cuqa_jax.training.snapshots import Snapshots
 
@@ -53,6 +55,22 @@ class Program:
         return self.layout.data_shards * self.accumulation
 
 
+def _placement(layout: sharding.Layout, state: Any) -> Any:
+    """A T5, and what the optimiser keeps in its shape, is split like the base model. The rest is whole."""
+
+    def where(part: Any) -> Any:
+        return T5(part.arch, layout.of_weight) if isinstance(part, T5) else layout.everywhere  # type: ignore[arg-type]
+
+    return jax.tree.map(where, state, is_leaf=lambda part: isinstance(part, T5))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def start(program: Program, trainable: Any) -> tuple[Any, Any]:
+    """The state of a new run: a copy of the weights, which steps may overwrite, and the moments."""
+    state = jax.tree.map(jnp.copy, (trainable, program.optimizer.init(trainable)))
+    return jax.lax.with_sharding_constraint(state, _placement(program.layout, state))
+
+
 def _gradients(program: Program, trainable: Any, frozen: Any, batch: Batch) -> tuple[Any, Any, Any]:
     def one_pass(rows: Any) -> tuple[Any, Any, Any]:
         (loss, output), gradients = jax.value_and_grad(program.loss, has_aux=True)(
@@ -83,11 +101,12 @@ def _gradients(program: Program, trainable: Any, frozen: Any, batch: Batch) -> t
 def step(
     program: Program, trainable: Any, moments: Any, frozen: Any, batch: Batch
 ) -> tuple[Any, Any, Any, Any]:
-    """Returns the new weights and moments, the loss and its output, each whole on every device."""
+    """Returns the new weights and moments, the loss and its output."""
     gradients, loss, output = _gradients(program, trainable, frozen, batch)
     updates, moments = program.optimizer.update(gradients, moments, trainable)
     trainable = optax.apply_updates(trainable, optax.tree.scale(batch.rate, updates))
-    return jax.lax.with_sharding_constraint((trainable, moments, loss, output), program.layout.everywhere)
+    result = (trainable, moments, loss, output)
+    return jax.lax.with_sharding_constraint(result, _placement(program.layout, result))
 
 
 def run_round(
@@ -117,15 +136,14 @@ def train(
     """Trains until the course is over, from the latest snapshot if there is one.
 
     Args:
-        trainable: The starting weights, on the host.
+        trainable: The starting weights, which stay as they are.
         frozen: Everything else that the loss needs, on the devices.
         record: Takes each step's number and loss.
     """
-    layout, steps = program.layout, np.array(0)
-    moments = jax.jit(program.optimizer.init)(trainable)
-    if snapshots is not None:
-        trainable, moments, course.state, steps = snapshots.restore((trainable, moments, course.state, steps))
-    state = layout.replicate((trainable, moments))
+    state, steps = start(program, trainable), np.array(0)
+    if snapshots is not None and (saved := snapshots.restore((state, course.state, steps))):
+        state, course.state, steps = saved
+        state = jax.tree.map(sharding.place, state, _placement(program.layout, state))
     while True:
         state, losses, outputs = run_round(program, state, frozen, course.batches())
         for loss in losses:
@@ -134,7 +152,7 @@ def train(
         if course.review(state[0], outputs):
             return state[0]
         stopping = preemption.noticed()
-        if snapshots is not None and (stopping or snapshots.due):
-            snapshots.save((*state, course.state, steps))
+        if snapshots is not None and (stopping or hosts.gather(snapshots.due)[0]):
+            snapshots.save(jax.tree.map(sharding.fetch, (state, course.state, steps)))
         if stopping:
             raise preemption.Preempted

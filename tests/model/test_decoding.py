@@ -4,34 +4,40 @@ import pytest
 
 from cuqa_jax.config import PRESETS, DecodingSettings, PluginSettings
 from cuqa_jax.data.packing import Ragged
-from cuqa_jax.model import decoding, encoding, forcing, lora
+from cuqa_jax.model import decoding, encoding, forcing, k_adapter, lora
+from cuqa_jax.model import plugins as plugin_kinds
 from cuqa_jax.model.architecture import Architecture
+from cuqa_jax.model.codes import fact_codes
 
 QUESTIONS = [f"who runs {'x' * n}{n}" for n in (1, 40, 3, 9, 150, 2, 5, 7, 11)]
 ROWS = np.arange(len(QUESTIONS))
 SHORT = DecodingSettings(answer_tokens=12)
-CODES = lora.fact_codes(QUESTIONS)
+CODES = fact_codes(QUESTIONS)
 
 
-def random_plugin(backbone, rank, seed):
-    plugin = lora.new_plugin(backbone.model.arch, PluginSettings(placement="all"), rank, seed)
+def random_plugin(backbone, kind, rank, seed):
+    plugin = plugin_kinds.new_plugin(backbone.model.arch, PluginSettings(kind, "all"), rank, seed)
     random = np.random.default_rng(seed)
     return jax.tree.map(
-        lambda matrix: matrix + 0.01 * random.standard_normal(matrix.shape, np.float32), plugin
+        lambda matrix: (
+            matrix + (0.01 if kind == "lora" else 0.05) * random.standard_normal(matrix.shape, np.float32)
+        ),
+        plugin,
     )
 
 
 def generate(backbone, plugins=(), positions=None, cumulative=False, settings=SHORT):
-    bank = lora.Bank.of(plugins, [16.0] * len(plugins)) if plugins else None
+    bank = plugin_kinds.bank(plugins, [16.0] * len(plugins)) if plugins else None
     plugged = bank and decoding.Plugged(
-        bank, bank.gates(np.broadcast_to(positions, len(ROWS)), cumulative), CODES
+        bank, plugin_kinds.gates(bank, np.broadcast_to(positions, len(ROWS)), cumulative), CODES
     )
-    return decoding.generate(backbone.model, backbone.encode(QUESTIONS), ROWS, settings, plugged)
+    generated = decoding.generate(backbone.model, backbone.encode(QUESTIONS), ROWS, settings, plugged)
+    return [one.tokens for one in generated]
 
 
-@pytest.fixture(scope="module")
-def plugins(tiny_backbone):
-    return [random_plugin(tiny_backbone, 8, 1), random_plugin(tiny_backbone, 4, 2)]
+@pytest.fixture(scope="module", params=["lora", "k_adapter", "k_adapter_3"])
+def plugins(tiny_backbone, request):
+    return [random_plugin(tiny_backbone, request.param, rank, seed) for rank, seed in ((8, 1), (4, 2))]
 
 
 def test_packing_does_not_change_the_encoder_states(tiny_backbone):
@@ -57,16 +63,16 @@ def test_each_question_of_a_mixed_batch_gets_only_its_own_plugin(tiny_backbone, 
 
 
 def test_cumulative_gates_open_every_earlier_phase(plugins):
-    gates = lora.Bank.of(plugins, [1.0, 1.0]).gates(np.array([-1, 0, 1]), cumulative=True)
+    gates = plugin_kinds.gates(plugin_kinds.bank(plugins, [1.0, 1.0]), np.array([-1, 0, 1]), cumulative=True)
     assert gates[:, :3].astype(int).tolist() == [[0, 0, 0], [1, 0, 0], [1, 1, 0]]
 
 
 def test_a_draft_passes_exactly_when_the_cached_loop_gives_it(tiny_backbone, plugins):
     greedy = generate(tiny_backbone, plugins, ROWS % 2, settings=DecodingSettings(answer_tokens=40))
     drafts = [tokens if row % 3 else [*tokens[:-1], tokens[-1] ^ 1] for row, tokens in enumerate(greedy)]
-    bank = lora.Bank.of(plugins, [16.0, 16.0])
+    bank = plugin_kinds.bank(plugins, [16.0, 16.0])
     pairs = forcing.Pairs(
-        tiny_backbone.encode(QUESTIONS), Ragged.of(drafts), bank.gates(ROWS % 2, False), CODES
+        tiny_backbone.encode(QUESTIONS), Ragged.of(drafts), plugin_kinds.gates(bank, ROWS % 2, False), CODES
     )
     verdict = forcing.check(tiny_backbone.model, bank, pairs, ROWS, ROWS)
     assert (verdict.leads > 0).tolist() == [row % 3 != 0 for row in ROWS]
@@ -77,6 +83,10 @@ def test_the_paper_preset_has_the_papers_parameter_count():
     large = Architecture(d_model=1024, d_ff=4096, num_heads=16, num_layers=24, num_decoder_layers=24)
     shapes = lora.shapes(large, PRESETS["paper"].plugin, 256)
     assert 24 * sum(np.prod(shape) for site in shapes.values() for shape in site.values()) == 62_914_560
+    shapes = k_adapter.shapes(large, PluginSettings("k_adapter_3", conditioned=False))
+    assert (
+        round(sum(np.prod(shape) for site in shapes.values() for shape in site.values()), -5) == 102_800_000
+    )
 
 
 @pytest.mark.parametrize("vocabulary", [7, 96, 384])

@@ -21,5 +21,5 @@ def fatal(*args, **kwargs):
 
 
 setattr(module, function_name, fatal)
-importlib.import_module("cuqa_jax.training.snapshots").SECONDS_BETWEEN_SNAPSHOTS = 0
+importlib.import_module("cuqa_jax.training.snapshots").Snapshots.due = True
 main(arguments)

@@ -157,8 +157,8 @@ def test_any_damaged_file_is_named_or_made_again(store, facts):
 
 
 def test_a_newer_format_is_named(store, facts):
-    (store / "store.json").write_text(json.dumps({"format": 2}))
-    with pytest.raises(StoreError, match="format 2"):
+    (store / "store.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(StoreError, match="format 99"):
         QA(store).log()
 
 

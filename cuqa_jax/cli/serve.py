@@ -1,0 +1,5 @@
+"""`cuqa serve`."""
+
+from cuqa_jax.cli.command import Command
+
+COMMANDS: dict[str, Command] = {}

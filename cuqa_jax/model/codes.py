@@ -1,0 +1,25 @@
+"""The codes that tell a conditioned plug-in which fact matched."""
+
+import hashlib
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+CODE_SIZE = 512
+
+
+def fact_codes(names: Sequence[str]) -> np.ndarray:
+    """A fixed pattern of signs for each name: [names, CODE_SIZE].
+
+    Codes are nearly orthogonal, so a plug-in can tell apart facts whose questions the encoder cannot.
+    Saved plug-ins were trained on these exact patterns.
+    """
+    digests = b"".join(hashlib.shake_256(name.encode()).digest(CODE_SIZE // 8) for name in names)
+    bits = np.unpackbits(np.frombuffer(digests, np.uint8)).view(np.int8)
+    return bits.reshape(len(names), CODE_SIZE) * 2 - 1
+
+
+def of_unit_length(codes: jax.Array) -> jax.Array:
+    return codes.astype(jnp.float32) * CODE_SIZE**-0.5

@@ -1,0 +1,62 @@
+"""Dropout and virtual gates: what training the whole model adds to its forward pass."""
+
+import dataclasses
+import zlib
+from typing import Any
+
+import jax
+import numpy as np
+
+from cuqa_jax.model.architecture import Architecture
+
+# For each kind of unit, such as `decoder.cross_heads`, a [layers, units] array.
+Units = dict[str, Any]
+
+
+def unit_gates(arch: Architecture) -> Units:
+    """A gate of 1 on each attention head, and on each feed-forward layer's hidden and output neurons."""
+    sizes = {"heads": arch.num_heads, "hidden": arch.d_ff, "output": arch.d_model}
+    encoder = {f"encoder.{kind}": (arch.num_layers, size) for kind, size in sizes.items()}
+    sizes["cross_heads"] = arch.num_heads
+    decoder = {f"decoder.{kind}": (arch.num_decoder_layers, size) for kind, size in sizes.items()}
+    return {name: np.ones(shape, np.float32) for name, shape in (encoder | decoder).items()}
+
+
+def _folded(key: jax.Array, site: str) -> jax.Array:
+    return jax.random.fold_in(key, zlib.crc32(site.encode()) >> 1)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Probe:
+    """Drops a share `dropout` of the activations if it has a `key`, and multiplies units by their `gates`."""
+
+    key: jax.Array | None = None
+    dropout: float = dataclasses.field(default=0.0, metadata={"static": True})
+    gates: Units = dataclasses.field(default_factory=dict)
+
+    def in_block(self, stack: str, number: int) -> "Probe":
+        """The probe for one block, whose gates are named by kind alone."""
+        gates = {
+            name.partition(".")[2]: gate[number]
+            for name, gate in self.gates.items()
+            if name.startswith(stack)
+        }
+        return Probe(
+            None if self.key is None else _folded(self.key, f"{stack}.{number}"), self.dropout, gates
+        )
+
+    def drop(self, site: str, x: jax.Array) -> jax.Array:
+        if self.key is None or not self.dropout:
+            return x
+        return (
+            x * jax.random.bernoulli(_folded(self.key, site), 1 - self.dropout, x.shape) / (1 - self.dropout)
+        )
+
+    def gate(self, kind: str, x: jax.Array, axis: int = -1) -> jax.Array:
+        if kind not in self.gates:
+            return x
+        return x * self.gates[kind].reshape(-1, *[1] * (-1 - axis))
+
+
+NO_PROBE = Probe()
