@@ -16,6 +16,7 @@ from cuqa_jax.store.folder import StoreFolder
 from cuqa_jax.store.manifest import Manifest
 
 if TYPE_CHECKING:
+    from cuqa_jax.data.tokenizer import Tokenizer
     from cuqa_jax.engine.session import Session
     from cuqa_jax.engine.views import View
 
@@ -30,6 +31,16 @@ def _open_folder(store: str) -> StoreFolder:
     from cuqa_jax.store.mirror import Mirror
 
     return Mirror(store)
+
+
+def check_questions(tokenizer: "Tokenizer", questions: Sequence[str]) -> None:
+    from cuqa_jax.engine import limits
+
+    for number, question in enumerate(questions, 1):
+        if not isinstance(question, str) or not question.strip():
+            raise InputError(f"Question {number} is empty or not text.")
+    if faults := list(limits.faults(tokenizer, questions, MAX_QUESTION_TOKENS)):
+        raise InputError(" ".join(f"Question {place + 1} {why}." for place, why in faults))
 
 
 class Opened:
@@ -88,6 +99,8 @@ class Opened:
 
         view = self._latest_view
         if view is None or view.manifest is not manifest:
+            if view and view.manifest.phases.keys() - manifest.phases.keys():
+                self.session.forget()  # what another process erased must leave this one's memory too
             view = self._latest_view = View(self.session, manifest, manifest.history.state())
         return view
 
@@ -112,16 +125,12 @@ class Opened:
         mode: str = "generate",
         explain: bool = False,
     ) -> list[Answer]:
-        from cuqa_jax.engine import answering, limits
+        from cuqa_jax.engine import answering
 
         if mode not in MODES:
             raise InputError(f"answer must be one of {', '.join(MODES)}, not {mode!r}.")
-        for number, question in enumerate(questions, 1):
-            if not isinstance(question, str) or not question.strip():
-                raise InputError(f"Question {number} is empty or not text.")
         decoding, backbone = self.settings(manifest).decoding, self.session.backbone(manifest)
-        if faults := list(limits.faults(backbone.tokenizer, questions, MAX_QUESTION_TOKENS)):
-            raise InputError(" ".join(f"Question {place + 1} {why}." for place, why in faults))
+        check_questions(backbone.tokenizer, questions)
         return answering.answer(backbone, view, questions, decoding, mode == "retrieve", explain)
 
     def read(self, work: Callable[[Manifest | None], _T]) -> _T:

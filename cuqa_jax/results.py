@@ -29,6 +29,9 @@ class Answer:
         origin: `retrieved` if this is the stored answer, and not the model's output.
         truncated: Whether generation reached the token limit.
         nearest: The nearest facts, if an explanation was asked for.
+        confidence: The probability that the base model gives its own answer, or None if a phase answered.
+        unsure: Whether no taught fact matched and the base model's confidence is low.
+        choices: Facts that the question may mean: one that it just missed, or several with different answers.
     """
 
     question: str
@@ -39,6 +42,9 @@ class Answer:
     origin: Literal["generated", "retrieved"] = "generated"
     truncated: bool = False
     nearest: tuple[Neighbor, ...] = ()
+    confidence: float | None = None
+    unsure: bool = False
+    choices: tuple[Neighbor, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,6 +118,34 @@ class LogEntry:
     counts: dict[str, int]
     exact_match: float | None
     active: list[int]
+
+
+@dataclasses.dataclass(frozen=True)
+class Suggestion:
+    """Feedback that waits for review, and what teaching it would do now.
+
+    Attributes:
+        kind: A `correction` gives an answer. A `wording` confirms that the question asks for a taught fact.
+        answer: What it would teach, or None for a wording whose fact is no longer in use.
+        same_as: For a wording, its fact's question.
+        replaces: The answer of a taught fact that it would supersede.
+    """
+
+    id: str
+    time: str
+    kind: Literal["correction", "wording"]
+    question: str
+    answer: str | None
+    same_as: str | None
+    replaces: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Unanswered:
+    """Wordings of one question that the model was unsure of, the most asked first."""
+
+    questions: list[str]
+    count: int
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,7 +1,9 @@
 """The commands on a store: each hands its flags to `QA` and prints the result."""
 
 import functools
+import sys
 
+from cuqa_jax import hosts
 from cuqa_jax.cli import printing
 from cuqa_jax.cli.command import Command, show
 from cuqa_jax.cli.options import MODEL, READING, Options
@@ -44,6 +46,10 @@ def ask(options: Options) -> None:
     questions = options.arguments or qa.read_questions(options["questions"], **options.reading)
     answers = qa.ask(questions, as_of=options["as_of"], answer=options["answer"], explain=options["explain"])
     show(options, answers, functools.partial(printing.answer, explain=options["explain"]))
+    if not (options["json"] or options["explain"] or hosts.number()):
+        sys.stdout.flush()  # doubts follow on standard error, so that scripts read one line an answer
+        for line in printing.doubts(answers[0]) if options.arguments else printing.doubt_counts(answers):
+            print(printing.plain(line), file=sys.stderr)
 
 
 def evaluate(options: Options) -> None:

@@ -75,6 +75,38 @@ def answer(result: results.Answer, explain: bool) -> Iterator[str]:
         for near in result.nearest:
             scores = f"score {near.score:.3f}  cosine {near.cosine:.2f}"
             yield f'  {scores}  phase {near.phase}  {near.question} -> "{near.answer}"'
+        yield from (f"  {line}" for line in doubts(result))
+
+
+def doubts(result: results.Answer) -> Iterator[str]:
+    if result.unsure:
+        yield f"Unsure: no taught fact matched, and the base model's confidence is {result.confidence:.1%}."
+    if result.choices:
+        yield "Did you mean:"
+    yield from (f'  {choice.question} -> "{choice.answer}"' for choice in result.choices)
+
+
+def doubt_counts(answers: Sequence[results.Answer]) -> Iterator[str]:
+    unsure, unclear = sum(a.unsure for a in answers), sum(bool(a.choices) for a in answers)
+    if unsure or unclear:
+        yield (
+            f"Of {_count(len(answers), 'answer')}: {unsure:,} unsure, {unclear:,} with choices. "
+            "--explain or --json shows which."
+        )
+
+
+def suggestion(result: results.Suggestion) -> Iterator[str]:
+    teaches = "its fact is no longer in use" if result.answer is None else f'"{result.answer}"'
+    yield f"{result.id}  {result.time}  {result.question} -> {teaches}"
+    if result.same_as:
+        yield f"  a new wording of: {result.same_as}"
+    if result.replaces:
+        yield f'  replaces "{result.replaces}"'
+
+
+def unanswered(result: results.Unanswered) -> Iterator[str]:
+    yield f"{result.count:6,}  {result.questions[0]}"
+    yield from (f"          {question}" for question in result.questions[1:])
 
 
 def evaluation(result: results.Evaluation) -> Iterator[str]:

@@ -8,18 +8,17 @@ import numpy as np
 from cuqa_jax import hosts, progress
 from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data.packing import Ragged
-from cuqa_jax.engine import limits
+from cuqa_jax.engine import limits, novelty
 from cuqa_jax.engine.views import View
 from cuqa_jax.facts import Fact
 from cuqa_jax.model import decoding, encoding, forcing, plugins
 from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.model.codes import fact_codes
-from cuqa_jax.results import Answer, Neighbor
+from cuqa_jax.results import Answer
 from cuqa_jax.selector.memory import Match
 from cuqa_jax.store.ledger import Wording
 
 _QUESTIONS_AT_ONCE = 8192
-_NEIGHBORS_SHOWN = 5
 
 
 class Output(NamedTuple):
@@ -173,18 +172,6 @@ class _Batch:
             outputs |= dict(zip(opened, generated, strict=True))
         return outputs
 
-    def _nearest(self, match: Match) -> tuple[Neighbor, ...]:
-        if self.view is None or not self.explain:
-            return ()
-        ledger = self.view.ledger
-        return tuple(
-            Neighbor(
-                wording.question, ledger.facts[wording.owner].answer, wording.owner.phase, c.score, c.cosine
-            )
-            for c in match.candidates[:_NEIGHBORS_SHOWN]
-            for wording in [ledger.wordings[c.wording]]
-        )
-
     def answers(self, retrieve: bool) -> list[Answer]:
         generated = self._generate(
             [i for i in range(len(self.questions)) if not (retrieve and i in self.matched)]
@@ -194,6 +181,7 @@ class _Batch:
         for i, (question, match) in enumerate(zip(self.questions, self.matches, strict=True)):
             wording = self.matched.get(i)
             output = generated.get(i) or Output(facts[self.matched[i].owner].answer, False)
+            confidence = None if wording else novelty.confidence(output.log_probs)
             answers.append(
                 Answer(
                     question,
@@ -203,7 +191,10 @@ class _Batch:
                     wording.question if wording else None,
                     "generated" if i in generated else "retrieved",
                     output.truncated,
-                    self._nearest(match),
+                    novelty.nearest(self.view, match) if self.view and self.explain else (),
+                    confidence,
+                    novelty.is_unsure(confidence),
+                    novelty.choices(self.view, match) if self.view else (),
                 )
             )
         return answers

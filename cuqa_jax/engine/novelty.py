@@ -1,0 +1,64 @@
+"""Notices what is new: a base model that is unsure, and a question that may mean one of several facts."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from cuqa_jax.config import SelectorSettings
+from cuqa_jax.engine.views import View
+from cuqa_jax.metrics import normalize
+from cuqa_jax.results import Neighbor
+from cuqa_jax.selector.memory import Candidate, Match
+
+# These three were chosen on the development rows of bench/novelty.py.
+_UNSURE_BELOW = 0.3
+_LEAST_NEAR_MISS = 0.02
+_LEAST_RIVAL = 0.3
+
+_COSINE_MARGIN = 0.01
+_FACTS_SHOWN = 5
+_DIGITS = 3  # Hides the last bits of a float, which vary with the shape of a batch.
+
+
+def confidence(log_probs: Sequence[float]) -> float:
+    """The probability of a whole answer."""
+    return round(math.exp(sum(log_probs)), _DIGITS)
+
+
+def is_unsure(confidence: float | None) -> bool:
+    return confidence is not None and confidence < _UNSURE_BELOW
+
+
+def offered(match: Match, settings: SelectorSettings, answer_of: Callable[[int], str]) -> list[Candidate]:
+    """The candidates to offer as choices: the best for each answer. `answer_of` takes a wording's number."""
+    if match.score == 1:
+        return []
+    opened = match.wording is not None
+    if settings.method == "verified":
+        least = _LEAST_RIVAL if opened else _LEAST_NEAR_MISS
+    else:
+        least = max(match.score, settings.threshold) - _COSINE_MARGIN
+    by_answer: dict[str, Candidate] = {}
+    for candidate in match.candidates:
+        if candidate.score >= least:
+            by_answer.setdefault(normalize(answer_of(candidate.wording)), candidate)
+    return [] if opened and len(by_answer) == 1 else list(by_answer.values())[:_FACTS_SHOWN]
+
+
+def choices(view: View, match: Match) -> tuple[Neighbor, ...]:
+    ledger, settings = view.ledger, view.manifest.settings.selector
+    return _describe(
+        view, offered(match, settings, lambda at: ledger.facts[ledger.wordings[at].owner].answer)
+    )
+
+
+def nearest(view: View, match: Match) -> tuple[Neighbor, ...]:
+    return _describe(view, match.candidates[:_FACTS_SHOWN])
+
+
+def _describe(view: View, candidates: Sequence[Candidate]) -> tuple[Neighbor, ...]:
+    ledger = view.ledger
+    return tuple(
+        Neighbor(wording.question, ledger.facts[wording.owner].answer, wording.owner.phase, c.score, c.cosine)
+        for c in candidates
+        for wording in [ledger.wordings[c.wording]]
+    )
