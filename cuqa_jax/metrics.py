@@ -1,4 +1,4 @@
-"""Exact match, as the CuQA paper scores it."""
+"""Exact match and F/U, as the CuQA paper scores them."""
 
 import re
 import string
@@ -19,3 +19,9 @@ def normalize(text: str) -> str:
 
 def exact_match(prediction: str, answers: Iterable[str]) -> bool:
     return normalize(prediction) in {normalize(answer) for answer in answers if answer.strip()}
+
+
+def forgets_per_update(source: tuple[int, int], target: tuple[int, int]) -> float | None:
+    """F/U, from the rows right (before, after): source rows lost for each target row gained, if any was."""
+    gained = target[1] - target[0]
+    return (source[0] - source[1]) / gained if gained > 0 else None

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from cuqa_jax import sharding
-from cuqa_jax.config import Settings
+from cuqa_jax.config import PRESETS, Settings
 from cuqa_jax.data.packing import Ragged
 from cuqa_jax.methods import lessons, teaching
 from cuqa_jax.model import forcing, lora, plugins
@@ -49,8 +49,12 @@ def pairs(questions: Encoded, answers: list[list[int]]) -> forcing.Pairs:
     return forcing.Pairs(questions, Ragged.of(answers), gates, fact_codes(list(map(str, answers))))
 
 
-def step_batch(batch: forcing.Batch, seed: int = 0) -> loop.Batch:
-    return loop.Batch(lessons.Rows(batch, batch.targets), lessons.Shared(np.int32(seed)), 1.0)
+def step_batch(batch: forcing.Batch) -> loop.Batch:
+    return loop.Batch(
+        lessons.Rows(batch, batch.targets),
+        lessons.Shared(np.int32(0)),
+        PRESETS["paper"].training.learning_rate,
+    )
 
 
 def traced_step(arch: Architecture, settings: Settings, layout: sharding.Layout, dtype: str) -> Any:

@@ -93,7 +93,7 @@ class Options:
         self.flags = flags.FlagValues()
         self.arguments: list[str] = []
         self._names = names
-        self._overrides: dict[str, Any] = {}
+        self.overrides: dict[str, Any] = {}
         for name in names:
             kind, description = own.get(name) or _FLAGS[name]
             if isinstance(kind, tuple):
@@ -107,7 +107,7 @@ class Options:
             for argument in self.flags.read_flags_from_files(argv, force_gnu=True):
                 if argument.startswith(_OVERRIDE) and "config" in self._names:
                     name, _, value = argument.removeprefix(_OVERRIDE).partition("=")
-                    self._overrides[name] = _parse_value(value)
+                    self.overrides[name] = _parse_value(value)
                 else:
                     rest.append(argument)
             self.arguments = self.flags(["cuqa", *rest])[1:]
@@ -130,7 +130,7 @@ class Options:
     @property
     def config(self) -> dict[str, Any]:
         """The `--config` file with its overrides, under dotted names."""
-        return read_config(self["config"]) | self._overrides
+        return read_config(self["config"]) | self.overrides
 
     def devices(self) -> dict[str, Any]:
         """Joins the other hosts if the flags ask, and returns `dtype` and `model_shards`."""

@@ -83,33 +83,42 @@ def describe_problems(problems: Iterable[Problem], unit: str = "line") -> str:
     )
 
 
+def label_of(source: Source) -> str:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else "<python>"
+
+
+def require_usable(
+    label: str, usable: int, problems: Sequence[Problem], unit: str, options: ReadOptions
+) -> None:
+    """Refuses a source with no usable rows, or with bad ones unless the options skip them."""
+    bad, report = len({problem.line for problem in problems}), describe_problems(problems, unit)
+    if not usable:
+        raise InputError(f"{label} has no usable rows" + (f":\n{report}" if bad else "."))
+    if bad and not options.skip_bad_rows:
+        raise InputError(
+            f"{label} has {bad} bad row{'s' * (bad > 1)}:\n{report}\n"
+            f"Correct the rows, or pass --skip_bad_rows to use the other {usable}."
+        )
+
+
 def _read(source: Source, options: ReadOptions, check: Check | None, need: Content) -> FactsFile:
-    label = os.fspath(source) if isinstance(source, str | os.PathLike) else "<python>"
     try:
-        name, data, records = _open(source, options, need)
-        rows, problems = _to_rows(records, options, need)
+        name, data, records = open_source(source, options, need)
+        rows, problems = to_rows(records, options, need)
     except InputError as error:
-        raise InputError(f"{label}: {error}") from error.__cause__
+        raise InputError(f"{label_of(source)}: {error}") from error.__cause__
     if check and rows:
         problems += check(rows)
     problems.sort(key=lambda problem: problem.line)
     bad = {problem.line for problem in problems}
     rows = [row for row in rows if row.line not in bad]
-
-    report = describe_problems(problems, records.unit)
-    if not rows:
-        raise InputError(f"{label} has no usable rows" + (f":\n{report}" if bad else "."))
-    if bad and not options.skip_bad_rows:
-        raise InputError(
-            f"{label} has {len(bad)} bad row{'s' * (len(bad) > 1)}:\n{report}\n"
-            f"Correct the rows, or pass --skip_bad_rows to use the other {len(rows)}."
-        )
+    require_usable(label_of(source), len(rows), problems, records.unit, options)
     if data is None:
         data = json.dumps([vars(row) for row in rows]).encode()
     return FactsFile(rows, problems, name, hashlib.sha256(data).hexdigest(), records.unit)
 
 
-def _open(source: Source, options: ReadOptions, need: Content) -> tuple[str, bytes | None, Records]:
+def open_source(source: Source, options: ReadOptions, need: Content) -> tuple[str, bytes | None, Records]:
     """The name, the bytes (if it is a file) and the records of a source."""
     if not isinstance(source, str | os.PathLike):
         if hasattr(source, "itertuples"):  # a pandas data frame, which iterates over its column names
@@ -129,7 +138,7 @@ def _open(source: Source, options: ReadOptions, need: Content) -> tuple[str, byt
     return name, data, parse_file(data, name, options, need)
 
 
-def _to_rows(records: Records, options: ReadOptions, need: Content) -> tuple[list[Row], list[Problem]]:
+def to_rows(records: Records, options: ReadOptions, need: Content) -> tuple[list[Row], list[Problem]]:
     rows: list[Row] = []
     problems = list(records.problems)
     # Columns are chosen for the whole file, so that a row with a gap never falls back on another column.

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cuqa_jax import hosts, progress
-from cuqa_jax.config import Settings
+from cuqa_jax.config import DecodingSettings, Settings
 from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine import answering, limits
 from cuqa_jax.engine.views import Part, View
@@ -73,6 +73,17 @@ def learn(
     return run.draft, Phase(settings.flat(), rank, starts, disk.hash_files(run.draft)), unlearned
 
 
+def material(backbone: Backbone, facts: Sequence[Fact], decoding: DecodingSettings) -> teaching.Material:
+    questions = [question for fact in facts for question in fact.questions]
+    tokens = limits.question_tokens(backbone.tokenizer, [*questions, *teaching.SPARE_QUESTIONS], decoding)
+    return teaching.Material(
+        encoding.encode(backbone.model, tokens),
+        np.repeat(np.arange(len(facts)), [len(fact.questions) for fact in facts]),
+        Ragged.of(backbone.tokenizer.encode([fact.answer for fact in facts])),
+        fact_codes([fact.name for fact in facts]),
+    )
+
+
 def _learn_part(
     backbone: Backbone,
     facts: Sequence[Fact],
@@ -83,21 +94,16 @@ def _learn_part(
     report: teaching.Report,
 ) -> tuple[phases.Plugin, list[Miss]]:
     questions = [question for fact in facts for question in fact.questions]
-    numbers = np.repeat(np.arange(len(facts)), [len(fact.questions) for fact in facts])
-    tokens = limits.question_tokens(
-        backbone.tokenizer, [*questions, *teaching.SPARE_QUESTIONS], settings.decoding
-    )
-    encoded = encoding.encode(backbone.model, tokens)
-    answers = Ragged.of(backbone.tokenizer.encode([fact.answer for fact in facts]))
-    material = teaching.Material(encoded, numbers, answers, fact_codes([fact.name for fact in facts]))
-    plugin, leads = teaching.teach(backbone.model, material, rank, settings, frozen, snapshots, report)
+    taught = material(backbone, facts, settings.decoding)
+    prepared = teaching.prepare(backbone.model, taught, rank, settings, frozen)
+    plugin, leads = teaching.teach(prepared, settings, snapshots, report)
 
     opened, alphas = zip(*frozen, (plugin, settings.plugin.alpha), strict=True)
     bank = Layout.of(backbone.model).replicate(plugins.bank(opened, alphas))
     gates = plugins.gates(bank, np.full(len(questions), len(frozen)), settings.plugin.cumulative)
-    owners = [facts[number] for number in numbers.tolist()]
+    owners = [facts[number] for number in taught.facts.tolist()]
     outputs = answering.generate_plugged(
-        backbone, encoded, np.arange(len(questions)), owners, bank, gates, settings.decoding, leads
+        backbone, taught.questions, np.arange(len(questions)), owners, bank, gates, settings.decoding, leads
     )
     return plugin, [
         Miss(question, fact.answer, output.text)

@@ -16,8 +16,8 @@ _STEPS_IN_A_ROUND = 50
 class Epochs:
     """Every wording in every epoch, at a constant rate: the paper's recipe."""
 
-    def __init__(self, lesson: Lesson, settings: TrainingSettings) -> None:
-        self.lesson, self.settings = lesson, settings
+    def __init__(self, lesson: Lesson, settings: TrainingSettings, until_learned: bool = True) -> None:
+        self.lesson, self.settings, self._until_learned = lesson, settings, until_learned
         self.state: dict[str, Any] = {
             "epoch": np.array(0),
             "place": np.array(0),
@@ -34,7 +34,11 @@ class Epochs:
         self._wordings = order[: 1 + np.searchsorted(slots, _STEPS_IN_A_ROUND * lesson.batch_tokens)]
         seeds = np.random.default_rng([self.settings.seed, epoch, place + 1])
         for batch in lesson.batches(self._wordings, lesson.facts[self._wordings]):
-            yield loop.Batch(Rows(batch, batch.targets), Shared(seeds.integers(2**31, dtype=np.int32)), 1.0)
+            yield loop.Batch(
+                Rows(batch, batch.targets),
+                Shared(seeds.integers(2**31, dtype=np.int32)),
+                self.settings.learning_rate,
+            )
 
     def review(self, trainable: Any, outputs: list[forcing.Margins]) -> bool:
         state = self.state
@@ -44,6 +48,8 @@ class Epochs:
             return False
         state["epoch"] = state["epoch"] + 1
         over = state["epoch"] >= self.settings.max_rounds
+        if not self._until_learned:
+            return bool(over)
         # Dropout makes training scores lower than true ones, so checks begin well before they are perfect.
         if np.mean(state["leads"] > 0) < 0.9 and not over:
             return False

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cuqa_jax.config import TrainingSettings
-from cuqa_jax.methods.lessons import Lesson, Rows, Shared
+from cuqa_jax.methods.lessons import FEW_TOKENS, Lesson, Rows, Shared
 from cuqa_jax.model import forcing
 from cuqa_jax.training import loop
 
@@ -23,7 +23,7 @@ _WARM_UP_STEPS = 4
 _LEAST_STEPS = 24  # A fact or two is learned sooner, but does not yet hold in other wordings.
 _LEAST_RATE = 0.15
 # Few facts hardly disturb each other, and larger steps give them leads that hold in more wordings.
-_FEW_TOKENS, _FEW_TOKENS_RATE = 256, 2.0
+_FEW_TOKENS_RATE = 2.0
 _RATE_POWER = 0.5
 _ROUNDS_WITHOUT_GAIN = 6
 _SLOWDOWN = 0.6
@@ -109,7 +109,7 @@ class Focused:
         self._most_lead = np.where(self._conditioned & ~borrows & (failed < 0), _SAFE_LEAD / 2, np.inf)
         unlearned = np.average(state["leads"] <= 0, weights=self._lengths)
         rate = float(max(unlearned**_RATE_POWER, _LEAST_RATE) * state["slowdown"])
-        rate *= _FEW_TOKENS_RATE if self._lengths.sum() <= _FEW_TOKENS else 1
+        rate *= self.settings.learning_rate * (_FEW_TOKENS_RATE if self._lengths.sum() <= FEW_TOKENS else 1)
         for batch in lesson.batches(questions, lesson.facts[self._first[units]]):
             state["steps"] = state["steps"] + 1
             yield loop.Batch(

@@ -9,6 +9,9 @@ import numpy as np
 from cuqa_jax.model import forcing
 from cuqa_jax.model.layers import AnyArray
 
+# An update with at most so many answer tokens is a small one.
+FEW_TOKENS = 256
+
 
 class Rows(NamedTuple):
     batch: forcing.Batch

@@ -41,7 +41,7 @@ SPARE_QUESTIONS = (
 )
 
 # (most answer tokens, rank, answer tokens in a step)
-_SIZES = ((256, 16, 64), (np.inf, 64, 128))
+_SIZES = ((lessons.FEW_TOKENS, 16, 64), (np.inf, 64, 128))
 _PART_TOKENS = 6144
 _PLAIN_RANK = 256
 _C_RATE_FACTOR = 30.0
@@ -84,7 +84,7 @@ class Frozen(NamedTuple):
 
 
 @jax.jit
-def _bank(frozen: Frozen, trainable: Plugin) -> plugins.Bank:
+def bank(frozen: Frozen, trainable: Plugin) -> plugins.Bank:
     plugin = jax.tree.map(operator.mul, trainable, frozen.units)
     return plugins.joined([*frozen.earlier, plugin], frozen.scales)
 
@@ -100,8 +100,9 @@ class _Loss:
     ) -> tuple[jax.Array, forcing.Margins]:
         batch = rows.batch
         key = dropout_key(shared.seed, batch.segments) if self.dropout else None
-        bank = _bank(frozen, trainable)
-        states = forcing.last_states(frozen.model, bank, batch, Probe(key, self.dropout), self.rematerialize)
+        states = forcing.last_states(
+            frozen.model, bank(frozen, trainable), batch, Probe(key, self.dropout), self.rematerialize
+        )
         logits = frozen.model.logits(states, shared.vocabulary)
         weighted = logits if shared.log_weights is None else logits + shared.log_weights
         losses = optax.softmax_cross_entropy_with_integer_labels(weighted, rows.labels)
@@ -110,15 +111,14 @@ class _Loss:
 
 
 @functools.cache
-def _optimizer(
-    rate: float, beta1: float, beta2: float, epsilon: float, decay: float
-) -> optax.GradientTransformation:
+def _optimizer(beta1: float, beta2: float, epsilon: float, decay: float) -> optax.GradientTransformation:
     def is_c(plugin: Plugin) -> Plugin:
         return jax.tree.map_with_path(lambda path, _: path[-1].key == "c", plugin)
 
+    # The course supplies the rate, so that every rate shares one compiled step.
     return optax.chain(
         optax.clip_by_global_norm(1.0),
-        optax.adamw(rate, beta1, beta2, epsilon, weight_decay=decay),
+        optax.adamw(1.0, beta1, beta2, epsilon, weight_decay=decay),
         # C's entries are far larger than A's and B's, and need larger steps to move at all.
         optax.masked(optax.scale(_C_RATE_FACTOR), is_c),
     )
@@ -126,29 +126,24 @@ def _optimizer(
 
 def program(settings: Settings, layout: Layout, step_tokens: int) -> loop.Program:
     t = settings.training
-    optimizer = _optimizer(t.learning_rate, t.beta1, t.beta2, t.epsilon, t.weight_decay)
+    optimizer = _optimizer(t.beta1, t.beta2, t.epsilon, t.weight_decay)
     loss = _Loss(step_tokens, settings.plugin.dropout, t.rematerialize)
     return loop.Program(loss, optimizer, layout, t.accumulation)
 
 
-def teach(
-    model: T5,
-    material: Material,
-    rank: int,
-    settings: Settings,
-    earlier: Sequence[tuple[Plugin, float]] = (),
-    snapshots: Snapshots | None = None,
-    report: Report = lambda step, values: None,
-) -> tuple[Plugin, np.ndarray]:
-    """Trains a new plug-in until it has learned `material`.
+class Prepared(NamedTuple):
+    """What the loop needs, but for a course."""
 
-    Args:
-        earlier: Plug-ins that stay open and frozen, with their alphas, for cumulative phases.
-        report: Takes each step's number, with its `loss` and the share `learned` before its round.
+    program: loop.Program
+    fresh: Plugin
+    frozen: Frozen
+    lesson: lessons.Lesson
 
-    Returns:
-        The plug-in, and each wording's smallest lead over the whole vocabulary.
-    """
+
+def prepare(
+    model: T5, material: Material, rank: int, settings: Settings, earlier: Sequence[tuple[Plugin, float]] = ()
+) -> Prepared:
+    """`earlier` are plug-ins that stay open and frozen, with their alphas, for cumulative phases."""
     training, layout = settings.training, Layout.of(model)
     questions, facts, answers, codes = material
     fresh = plugins.new_plugin(model.arch, settings.plugin, rank, training.seed)
@@ -160,15 +155,31 @@ def teach(
     pairs = forcing.Pairs(questions, answers, np.ones((len(answers), len(scales)), bool), codes)
 
     def check(trainable: Plugin) -> forcing.Verdict:
-        return forcing.check(model, _bank(frozen, trainable), pairs, np.arange(len(facts)), facts)
+        return forcing.check(model, bank(frozen, trainable), pairs, np.arange(len(facts)), facts)
 
     step_tokens = training.batch_tokens or _size(len(answers.ids))[1]
     compiled = program(settings, layout, step_tokens)
     lesson = lessons.Lesson(pairs, facts, model.arch.vocab_size, step_tokens, compiled.row_multiple, check)
+    return Prepared(compiled, fresh, frozen, lesson)
+
+
+def teach(
+    prepared: Prepared, settings: Settings, snapshots: Snapshots, report: Report
+) -> tuple[Plugin, np.ndarray]:
+    """Trains a new plug-in until it has learned its lesson.
+
+    Args:
+        report: Takes each step's number, with its `loss` and the share `learned` before its round.
+
+    Returns:
+        The plug-in, and each wording's smallest lead over the whole vocabulary.
+    """
+    compiled, fresh, frozen, lesson = prepared
+    training, focused = settings.training, settings.training.schedule == "focused"
     course = Focused(lesson, training, settings.plugin.conditioned) if focused else Epochs(lesson, training)
 
     def record(step: int, loss: float) -> None:
         report(step, {"loss": loss, "learned": float(np.mean(course.state["leads"] > 0))})
 
     trained = loop.train(compiled, fresh, frozen, course, snapshots, record)
-    return jax.tree.map(operator.mul, jax.tree.map(fetch, trained), sizes), course.leads
+    return jax.tree.map(lambda x, unit: fetch(x) * fetch(unit), trained, frozen.units), course.leads

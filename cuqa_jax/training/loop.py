@@ -64,6 +64,11 @@ def _placement(layout: sharding.Layout, state: Any) -> Any:
     return jax.tree.map(where, state, is_leaf=lambda part: isinstance(part, T5))
 
 
+def place(layout: sharding.Layout, state: Any) -> Any:
+    """Puts weights or moments from the host where the loop keeps them."""
+    return jax.tree.map(sharding.place, state, _placement(layout, state))
+
+
 @functools.partial(jax.jit, static_argnums=0)
 def start(program: Program, trainable: Any) -> tuple[Any, Any]:
     """The state of a new run: a copy of the weights, which steps may overwrite, and the moments."""
@@ -143,7 +148,7 @@ def train(
     state, steps = start(program, trainable), np.array(0)
     if snapshots is not None and (saved := snapshots.restore((state, course.state, steps))):
         state, course.state, steps = saved
-        state = jax.tree.map(sharding.place, state, _placement(program.layout, state))
+        state = place(program.layout, state)
     while True:
         state, losses, outputs = run_round(program, state, frozen, course.batches())
         for loss in losses:

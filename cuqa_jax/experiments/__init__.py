@@ -1,0 +1,1 @@
+"""The CuQA paper's experiments: a configuration names runs, and a report shows their scores."""
