@@ -47,6 +47,7 @@ class QA:
         model_shards: int = 1,
     ) -> None:
         self._opened = Opened(store, model, config, dtype, model_shards)
+        self._devices = (dtype, model_shards)
 
     def update(
         self,
@@ -62,22 +63,11 @@ class QA:
             name: Shown in the log.
             metrics: A folder for training metrics, as JSON Lines and for TensorBoard.
         """
-        from cuqa_jax.engine import updating
-        from cuqa_jax.training.recording import recording
-
         opened, read_options = self._opened, ReadOptions(**options)
         opened.folder.require_room()
         opened.settings(opened.used_manifest())  # bad settings fail before the model loads
         file = reading.read_facts(facts, read_options, check=opened.limit_check(opened.used_manifest()))
-        with opened.folder.writing():
-            manifest = opened.used_manifest() or opened.session.create(opened.settings(None))
-            trust_ids = bool(read_options.id_column)
-            with recording(os.fspath(metrics) if metrics else None) as record:
-                result = updating.update(
-                    opened.view(manifest), file, name, opened.settings(manifest), trust_ids, record
-                )
-            opened.view(opened.folder.require_manifest()).save_derived()
-        return result
+        return _teach(opened, file, name, bool(read_options.id_column), metrics)
 
     @overload
     def ask(  # type: ignore[overload-overlap]
@@ -226,6 +216,24 @@ class QA:
             self._opened.view(self._opened.folder.require_manifest()).save_derived()
             return self.log()[-1]
 
+    def rebase(self, model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Update:
+        """Teaches the live facts on another base model, as phase 1 of a new store. This one stays as it is.
+
+        The settings, ids, aliases and inherited wordings carry over. Calling it again resumes the run.
+        """
+        from cuqa_jax.engine import rebasing
+
+        old = self._opened
+        rebasing.require_outside(old.folder.name, out)
+        file = old.read(lambda manifest: rebasing.live_rows(old.view(old.folder.require_manifest())))
+        if not model:
+            raise InputError("Give the new base model.")
+        new = Opened(out, model, old.settings(old.folder.require_manifest()).flat(), *self._devices)
+        new.folder.require_room()
+        _require_unused(new)
+        rebasing.require_within_limits(file, new.limit_check(None))
+        return _teach(new, file, "rebase", trust_ids=True, first=True)
+
     def verify(self) -> Verification:
         """Checks every file's hash, and generates the answer to every live question."""
         from cuqa_jax.engine import verifying
@@ -240,6 +248,33 @@ class QA:
         with self._opened.writing() as manifest:
             self._opened.folder.commit(manifest.then(decide(manifest)))
             return self.log()[-1]
+
+
+def _require_unused(opened: Opened) -> None:
+    if opened.used_manifest():
+        raise InputError(f"{opened.folder.name} is a store already. Name a new folder.")
+
+
+def _teach(
+    opened: Opened,
+    file: reading.FactsFile,
+    name: str | None,
+    trust_ids: bool,
+    metrics: str | os.PathLike[str] | None = None,
+    first: bool = False,
+) -> Update:
+    from cuqa_jax.engine import updating
+    from cuqa_jax.training.recording import recording
+
+    with opened.folder.writing():
+        if first:  # another writer may have got in since the caller looked
+            _require_unused(opened)
+        manifest = opened.used_manifest() or opened.session.create(opened.settings(None))
+        with recording(os.fspath(metrics) if metrics else None) as record:
+            settings = opened.settings(manifest)
+            result = updating.update(opened.view(manifest), file, name, settings, trust_ids, record)
+        opened.view(opened.folder.require_manifest()).save_derived()
+    return result
 
 
 @contextlib.contextmanager
