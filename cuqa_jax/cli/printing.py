@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cuqa_jax import results
 from cuqa_jax.data.reading import describe_problems
+from cuqa_jax.facts import Conflict
 from cuqa_jax.metrics import exact_match
 from cuqa_jax.rows import Problem
 
@@ -16,19 +17,27 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def _count(number: int, noun: str) -> str:
+def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     # Rounding must not hide a single miss among thousands.
     return f"{min(max(share, 0.0001), 0.9999) if 0 < share < 1 else share:.2%}"
 
 
-def _skipped(problems: Sequence[Problem], unit: str) -> Iterator[str]:
+def skipped(problems: Sequence[Problem], unit: str) -> Iterator[str]:
     if problems:
-        yield f"Skipped {_count(len({problem.line for problem in problems}), 'bad row')}:"
+        yield f"Skipped {count(len({problem.line for problem in problems}), 'bad row')}:"
         yield from describe_problems(problems, unit).splitlines()
+
+
+def conflicts(found: Sequence[Conflict], unit: str) -> Iterator[str]:
+    if found:
+        yield f"Two answers to one question or id; the later row wins ({len(found):,}):"
+    for conflict in found:
+        for verdict, row in (("overruled", conflict.overruled), ("kept", conflict.kept)):
+            yield f'  {verdict:9} {unit} {row.line}: {row.question} -> "{row.answer}"'
 
 
 def _misses(heading: str, misses: Sequence[results.Miss]) -> Iterator[str]:
@@ -40,15 +49,11 @@ def _misses(heading: str, misses: Sequence[results.Miss]) -> Iterator[str]:
 
 def update(result: results.Update) -> Iterator[str]:
     yield (
-        f"Phase {result.phase}: {_count(result.facts, 'fact')} in {_count(result.questions, 'wording')}, "
-        f"{_percent(result.exact_match)} exact match, {result.seconds:.1f} s."
+        f"Phase {result.phase}: {count(result.facts, 'fact')} in {count(result.questions, 'wording')}, "
+        f"{percent(result.exact_match)} exact match, {result.seconds:.1f} s."
     )
-    yield from _skipped(result.skipped, result.unit)
-    if result.conflicts:
-        yield f"Two answers to one question or id; the later row wins ({len(result.conflicts):,}):"
-    for conflict in result.conflicts:
-        for verdict, row in (("overruled", conflict.overruled), ("kept", conflict.kept)):
-            yield f'  {verdict:9} {result.unit} {row.line}: {row.question} -> "{row.answer}"'
+    yield from skipped(result.skipped, result.unit)
+    yield from conflicts(result.conflicts, result.unit)
     if result.superseded:
         yield f"Superseded ({len(result.superseded):,}):"
     for s in result.superseded:
@@ -90,7 +95,7 @@ def doubt_counts(answers: Sequence[results.Answer]) -> Iterator[str]:
     unsure, unclear = sum(a.unsure for a in answers), sum(bool(a.choices) for a in answers)
     if unsure or unclear:
         yield (
-            f"Of {_count(len(answers), 'answer')}: {unsure:,} unsure, {unclear:,} with choices. "
+            f"Of {count(len(answers), 'answer')}: {unsure:,} unsure, {unclear:,} with choices. "
             "--explain or --json shows which."
         )
 
@@ -112,22 +117,22 @@ def unanswered(result: results.Unanswered) -> Iterator[str]:
 def evaluation(result: results.Evaluation) -> Iterator[str]:
     if result.origin == "retrieved":
         yield "Matched questions got their stored answers, not generated ones."
-    yield f"Exact match: {_percent(result.exact_match)} of {_count(result.count, 'question')}"
+    yield f"Exact match: {percent(result.exact_match)} of {count(result.count, 'question')}"
     if paraphrases := result.paraphrases:
-        yield f"Paraphrases: {_percent(paraphrases.exact_match)} of {paraphrases.count:,}"
+        yield f"Paraphrases: {percent(paraphrases.exact_match)} of {paraphrases.count:,}"
     if taught := result.taught_paraphrases:
-        yield f"Taught paraphrases: {_percent(taught.exact_match)} of {taught.count:,}"
+        yield f"Taught paraphrases: {percent(taught.exact_match)} of {taught.count:,}"
     if unrelated := result.unrelated:
         yield (
-            f"Unrelated:   {_percent(unrelated.changed)} of {unrelated.count:,} changed, "
-            f"{_percent(unrelated.opened)} opened a gate"
+            f"Unrelated:   {percent(unrelated.changed)} of {unrelated.count:,} changed, "
+            f"{percent(unrelated.opened)} opened a gate"
             + f" ({unrelated.taught:,} more are taught questions)"
             * bool(unrelated.taught)
         )
     yield "Selector (expected phase: chosen phase x count):"
     for expected, chosen in result.confusion.items():
-        yield f"  {expected}: " + ", ".join(f"{phase} x {count:,}" for phase, count in chosen.items())
-    yield from _skipped(result.skipped, result.unit)
+        yield f"  {expected}: " + ", ".join(f"{phase} x {times:,}" for phase, times in chosen.items())
+    yield from skipped(result.skipped, result.unit)
 
 
 def log_entry(entry: results.LogEntry) -> Iterator[str]:
@@ -138,7 +143,7 @@ def log_entry(entry: results.LogEntry) -> Iterator[str]:
         if number
     ]
     if entry.exact_match is not None:
-        details.append(f"{_percent(entry.exact_match)} exact match")
+        details.append(f"{percent(entry.exact_match)} exact match")
     if entry.source:
         details.append(f"from {entry.source} (sha256 {(entry.sha256 or '')[:12]})")
     if entry.operation not in ("update", "retract"):
@@ -152,13 +157,16 @@ def retraction(result: results.Retraction) -> Iterator[str]:
         if facts:
             yield f"{heading} ({len(facts):,}):"
         yield from (f'  phase {fact.phase}: {fact.question} -> "{fact.answer}"' for fact in facts)
-    yield from _skipped(result.skipped, result.unit)
+    yield from skipped(result.skipped, result.unit)
 
 
 def verification(result: results.Verification) -> Iterator[str]:
     yield from result.damage
     if not result.damage:
         answered = result.questions - len(result.unanswered)
-        questions = _count(result.questions, "question")
-        yield f"{_count(result.files, 'file')} intact; {answered:,} of {questions} answered."
+        questions = count(result.questions, "question")
+        yield f"{count(result.files, 'file')} intact; {answered:,} of {questions} answered."
     yield from _misses("Not answered", result.unanswered)
+
+
+_count, _percent, _skipped = count, percent, skipped  # until cli/finetune.py has switched

@@ -7,7 +7,8 @@ import contextlib
 import logging
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import filelock
@@ -175,6 +176,26 @@ class StoreFolder:
         hosts.wait()
         self._write_manifest(manifest.to_bytes())
         hosts.wait()
+
+    def loose_files(self, folder: Path) -> set[Path]:
+        """Loose files are no part of the state: `store.json` does not name them, and they need no lock."""
+        return set(folder.glob("[!.]*"))
+
+    def read_loose(self, path: Path) -> bytes:
+        return path.read_bytes()
+
+    def write_loose(self, path: Path, data: bytes) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            draft.write_bytes(data)
+            disk.publish(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def remove_loose(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            disk.remove(path)
 
     def tidy(self, manifest: Manifest) -> None:
         """Removes unfinished runs, and the phases and base models that `manifest` does not name."""

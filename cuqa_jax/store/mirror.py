@@ -7,7 +7,7 @@ finished, and sending `store.json` commits.
 import contextlib
 import os
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -136,6 +136,18 @@ class Mirror(StoreFolder):
         if self._leads:
             self._lease.require()
             self._files.pipe_file(f"{self._root}/{MANIFEST}", data)
+
+    def loose_files(self, folder: Path) -> set[Path]:
+        return self._listed(folder)
+
+    def read_loose(self, path: Path) -> bytes:
+        return self._files.cat_file(self._shared(path))
+
+    def write_loose(self, path: Path, data: bytes) -> None:
+        self._files.pipe_file(self._shared(path), data)
+
+    def remove_loose(self, paths: Iterable[Path]) -> None:
+        self._delete(set(paths))
 
     def tidy(self, manifest: Manifest) -> None:
         super().tidy(manifest)

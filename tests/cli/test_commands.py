@@ -47,6 +47,18 @@ def test_ask_prints_one_line_for_each_question_in_order(taught, tmp_path):
     assert "score 1.000" in taught("ask", "--explain", "Who runs Acme?")
 
 
+def test_doubts_stay_out_of_the_lines_that_scripts_read(taught, store, tmp_path, capsys):
+    (tmp_path / "questions.txt").write_text("Why?\nWho runs Acme?\n")
+    for asked, lines, note in (
+        ("Why?", 1, "Unsure: no taught"),
+        ("--questions=questions.txt", 2, "1 unsure"),
+    ):
+        assert main(["ask", f"--store={store}", asked]) == 0
+        captured = capsys.readouterr()
+        assert (captured.out.count("\n"), note in captured.err) == (lines, True)
+    assert "  Unsure: no taught" in taught("ask", "--explain", "Why?")
+
+
 def test_eval_scores_a_store_or_a_bare_model(taught, tiny_model, capsys):
     assert (
         json.loads(taught("eval", "--facts=facts.csv", "--json")).items()

@@ -1,0 +1,161 @@
+"""The server under many clients: its rate beside Python's, and its answers while the store changes."""
+
+import contextlib
+import dataclasses
+import http.client
+import itertools
+import json
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuqa_jax.bench import zsre
+from cuqa_jax.bench.processes import timed
+from cuqa_jax.errors import CuqaError
+from cuqa_jax.qa import QA
+
+CLIENTS = 32
+
+_SECONDS = 4.0
+_REPEATS = 2
+_ROWS, _CORRECTED = 1536, 32
+_HEADERS = {"Content-Type": "application/json"}
+
+
+class Server(NamedTuple):
+    url: str
+    process: subprocess.Popen[str]
+
+    def metric(self, name: str) -> float:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            f"{self.url}/metrics"
+        ) as reply:
+            return sum(map(float, re.findall(rf"^{re.escape(name)} (\S+)$", reply.read().decode(), re.M)))
+
+    def megabytes(self) -> int:
+        """Resident memory, on Linux."""
+        return round(self.metric("process_resident_memory_bytes") / 1e6)
+
+
+@contextlib.contextmanager
+def serving(store: Path, *flags: str, **popen: Any) -> Iterator[Server]:
+    """`cuqa serve` in a process of its own, on a free loopback port."""
+    command = [sys.executable, "-m", "cuqa_jax", "serve", f"--store={store}", "--port=0", *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **popen) as process:
+        try:
+            assert process.stdout is not None
+            if not (ready := process.stdout.readline()):
+                raise CuqaError("cuqa serve did not start.")
+            yield Server(ready.split()[-1], process)
+        finally:
+            process.terminate()
+
+
+class Exchange(NamedTuple):
+    status: int
+    body: bytes
+    seconds: float
+
+
+@contextlib.contextmanager
+def clients(url: str, questions: Sequence[str], each: int) -> Iterator[list[Exchange]]:
+    """Every client asks `each` questions at a time, without a pause, until the block ends."""
+    exchanges: list[Exchange] = []
+    over, starts = threading.Event(), itertools.count(0, each)
+
+    def keep_asking() -> None:
+        with contextlib.closing(http.client.HTTPConnection(url.removeprefix("http://"))) as connection:
+            while not over.is_set():
+                start, started = next(starts), time.perf_counter()
+                asked = [questions[at % len(questions)] for at in range(start, start + each)]
+                connection.request("POST", "/ask", json.dumps({"questions": asked}).encode(), _HEADERS)
+                reply = connection.getresponse()
+                exchanges.append(Exchange(reply.status, reply.read(), time.perf_counter() - started))
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        running = [pool.submit(keep_asking) for _ in range(CLIENTS)]
+        try:
+            yield exchanges
+        finally:
+            over.set()
+        for client in running:
+            client.result()
+
+
+def audit(
+    exchanges: Sequence[Exchange], qa: QA, phases: Mapping[int, int], questions: list[str]
+) -> dict[str, Any]:
+    """Compares every reply with Python's answers in its state. `phases` has each version's `as_of`."""
+    answers = {phase: qa.ask(questions, as_of=phase) for phase in set(phases.values())}
+    expected = {v: {(a.question, a.answer, a.phase) for a in answers[phase]} for v, phase in phases.items()}
+    replies = [json.loads(exchange.body) for exchange in exchanges if exchange.status == 200]
+    return {
+        "requests": len(exchanges),
+        "failed": len(exchanges) - len(replies),
+        "versions_seen": sorted({reply["version"] for reply in replies}),
+        "not_of_their_state": sum(
+            any((a["question"], a["answer"], a["phase"]) not in expected[r["version"]] for a in r["answers"])
+            for r in replies
+        ),
+    }
+
+
+def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, Any]:
+    """Questions a second. Python and the server take turns, so that a noisy machine slows both."""
+    qa.ask(questions)
+    rates: dict[str, list[float]] = {"python": [], "1_a_request": [], "16_a_request": []}
+    for _ in range(_REPEATS):
+        started = time.perf_counter()
+        rates["python"].append(len(qa.ask(questions)) / (time.perf_counter() - started))
+        for each in (1, 16):
+            started = time.perf_counter()
+            with clients(server.url, questions, each) as exchanges:
+                time.sleep(_SECONDS)
+            answered = each * sum(exchange.status == 200 for exchange in exchanges)
+            rates[f"{each}_a_request"].append(answered / (time.perf_counter() - started))
+    return {name: round(statistics.mean(found)) for name, found in rates.items()}
+
+
+def _while_changing(server: Server, store: Path, facts: Path, questions: list[str]) -> dict[str, Any]:
+    megabytes = [server.megabytes()]
+    with clients(server.url, questions, 4) as exchanges:
+        for change in (("update", f"--facts={facts}"), ("rollback", "--to=1"), ("undo",), ("undo",)):
+            timed("cuqa_jax", *change, f"--store={store}")
+            time.sleep(_SECONDS)
+            megabytes.append(server.megabytes())
+    return audit(exchanges, QA(store), {1: 1, 2: 2, 3: 1, 4: 2, 5: 1}, questions) | {
+        "slowest_seconds": round(max(exchange.seconds for exchange in exchanges), 1),
+        "megabytes": megabytes,
+    }
+
+
+def run(data_dir: Path, model: str) -> dict[str, Any]:
+    """Asks unseen paraphrases of taught facts, alone and in turn with questions for the base model."""
+    taught, held_out = zsre.taught_and_held_out(data_dir, "E", _ROWS)
+    # More than all clients ask at once, since a batch answers a repeated question only once.
+    reworded = list(dict.fromkeys(row.question for row in held_out))
+    half = len(reworded) // 2
+    mixed = [q for pair in zip(reworded[:half], zsre.unrelated(data_dir, half), strict=True) for q in pair]
+    corrections = [dataclasses.replace(row, answer="Atlantis", aliases=()) for row in held_out[:_CORRECTED]]
+    with tempfile.TemporaryDirectory() as folder:
+        store = Path(folder) / "store"
+        (qa := QA(store, model)).update(taught)
+        facts, started = zsre.write(Path(folder) / "corrections.json", corrections), time.perf_counter()
+        with serving(store) as server:
+            return {
+                "clients": CLIENTS,
+                "questions": len(reworded),
+                "start_seconds": round(time.perf_counter() - started, 1),
+                "paraphrases_per_second": _rates(server, qa, reworded),
+                "mixed_per_second": _rates(server, qa, mixed),
+                "while_changing": _while_changing(server, store, facts, mixed),
+            }

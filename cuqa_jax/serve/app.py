@@ -1,0 +1,143 @@
+"""The HTTP interface."""
+
+import dataclasses
+import importlib.metadata
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import prometheus_client
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel, ConfigDict, Field
+
+from cuqa_jax.errors import CuqaError, InputError
+from cuqa_jax.qa import Mode
+from cuqa_jax.results import LogEntry
+from cuqa_jax.serve.batching import Busy, Manner, Reply
+from cuqa_jax.serve.guard import ASSETS, DOCS, Guard
+from cuqa_jax.serve.metrics import Measured
+from cuqa_jax.serve.service import Service
+from cuqa_jax.serve.settings import MAX_QUESTIONS
+from cuqa_jax.store.inbox import InboxFull
+
+_PAGE = Path(__file__).with_name("page")
+_FAULTS_NAMED = 5
+
+_log = logging.getLogger(__name__)
+
+
+class Ask(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", json_schema_extra={"examples": [{"questions": ["Who runs Acme?"]}]}
+    )
+
+    questions: Annotated[list[str], Field(max_length=MAX_QUESTIONS, fail_fast=True)]
+    answer: Mode = Field("generate", description="`retrieve` gives a matched fact's stored answer.")
+    explain: bool = Field(False, description="Fill in each answer's nearest facts.")
+    base: bool = Field(False, description="Answer with the base model alone.")
+
+
+class Submission(BaseModel):
+    """A question, with either `answer` or `same_as`."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        json_schema_extra={"examples": [{"question": "Who runs Acme?", "answer": "Ada Byron"}]},
+    )
+
+    question: str
+    answer: str | None = Field(None, description="The right answer.")
+    same_as: str | None = Field(None, description="The `question` of the choice that was meant.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Receipt:
+    id: str
+
+
+@dataclasses.dataclass(frozen=True)
+class History:
+    operations: list[LogEntry]
+
+
+@dataclasses.dataclass(frozen=True)
+class Refusal:
+    detail: str
+
+
+def _refuse(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"detail": detail.encode(errors="backslashreplace").decode()}, status, headers)
+
+
+async def _on_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}." for e in error.errors()[:_FAULTS_NAMED])
+        return _refuse(422, " ".join(faults))
+    if isinstance(error, InputError):
+        return _refuse(422, str(error))
+    if isinstance(error, Busy | InboxFull):
+        return _refuse(429, str(error), {"Retry-After": "1"} if isinstance(error, Busy) else None)
+    _log.error("%s", error)
+    return _refuse(503, "The store cannot be read or written. The server's log says why.")
+
+
+def _declare_token(app: FastAPI) -> None:
+    """`Guard` checks it. This gives the OpenAPI page a field for it."""
+    schema = app.openapi()
+    schema["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"token": []}]
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPIOffline(
+        DOCS,
+        None,
+        title="cuqa",
+        version=importlib.metadata.version("cuqa_jax"),
+        static_url=f"{ASSETS}/docs",
+        lifespan=lambda _: service.running(),
+        exception_handlers=dict.fromkeys((RequestValidationError, CuqaError, OSError), _on_error),
+        responses={status: {"model": Refusal} for status in ("4XX", "5XX")},
+    )
+
+    @app.post("/ask")
+    async def ask(body: Ask) -> Reply:
+        """Answers questions in their order, all from the store's latest state."""
+        return await service.ask(body.questions, Manner(body.answer, body.explain, body.base))
+
+    @app.post("/feedback", status_code=202)
+    async def feedback(body: Submission) -> Receipt:
+        """Queues feedback for an operator's review. It is on disk before the reply, and changes no answer."""
+        return Receipt(await service.submit(body.question, body.answer, body.same_as))
+
+    @app.get("/history")
+    def history() -> History:
+        """Every operation on the store, oldest first."""
+        return History(service.qa.log())
+
+    @app.get("/health")
+    async def health(response: Response) -> dict[str, str]:
+        """`ok`, or status 503 while the store cannot be read."""
+        response.status_code = 503 if service.fault else 200
+        return {"status": "failing" if service.fault else "ok"}
+
+    @app.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Metrics for Prometheus."""
+        text = prometheus_client.generate_latest(service.metrics.registry)
+        return Response(text, media_type=prometheus_client.CONTENT_TYPE_LATEST)
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_PAGE / "index.html")
+
+    app.mount(ASSETS, StaticFiles(directory=_PAGE))
+    app.add_middleware(Guard, service.settings.token)
+    app.add_middleware(Measured, service.metrics)
+    if service.settings.token:
+        _declare_token(app)
+    return app

@@ -1,0 +1,99 @@
+"""Joins concurrent requests into batches."""
+
+import asyncio
+import contextlib
+import dataclasses
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from cuqa_jax.errors import CuqaError
+from cuqa_jax.results import Answer
+from cuqa_jax.serve.settings import MAX_QUESTIONS
+
+# Callers that were just answered often ask again at once. A batch waits this long for them, at most.
+_SHARE_WAITED = 0.25
+_MOST_SECONDS_WAITED = 0.02
+
+
+class Busy(CuqaError):
+    """The queue is full."""
+
+
+class Manner(NamedTuple):
+    """How to answer. Only requests that agree on it share a batch."""
+
+    mode: str = "generate"
+    explain: bool = False
+    base: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """All answers are of one state of the store: that after `version` operations."""
+
+    answers: list[Answer]
+    version: int
+
+
+class _Request(NamedTuple):
+    questions: list[str]
+    manner: Manner
+    reply: asyncio.Future[Reply]
+
+
+class Batcher:
+    """A request is never split, so its answers come from one call of `answer`."""
+
+    def __init__(self, answer: Callable[[list[str], Manner], Awaitable[Reply]], max_queue: int) -> None:
+        self._answer, self._max_queue = answer, max_queue
+        self._waiting: list[_Request] = []
+        self._arrival = asyncio.Event()
+        self.queued = 0
+
+    async def ask(self, questions: list[str], manner: Manner) -> Reply:
+        if self.queued + len(questions) > self._max_queue:
+            raise Busy(f"The queue is at its limit of {self._max_queue:,} questions. Try again shortly.")
+        request = _Request(questions, manner, asyncio.get_running_loop().create_future())
+        self._waiting.append(request)
+        self.queued += len(questions)
+        self._arrival.set()
+        return await asyncio.shield(request.reply)
+
+    async def _wait_for(self, requests: int) -> None:
+        while len(self._waiting) < requests and self.queued < MAX_QUESTIONS:
+            self._arrival.clear()
+            await self._arrival.wait()
+
+    def _take(self) -> list[_Request]:
+        taken, left, room = [], [], MAX_QUESTIONS
+        for request in self._waiting:
+            if request.manner == self._waiting[0].manner and len(request.questions) <= room:
+                taken.append(request)
+                room -= len(request.questions)
+            else:
+                left.append(request)
+        self._waiting = left
+        self.queued -= MAX_QUESTIONS - room
+        return taken
+
+    async def _serve(self, batch: list[_Request]) -> None:
+        try:
+            reply = await self._answer([q for request in batch for q in request.questions], batch[0].manner)
+        except Exception as error:  # its requests report it, and later ones are still served
+            for request in batch:
+                request.reply.set_exception(error)
+            return
+        answers = iter(reply.answers)
+        for request in batch:
+            request.reply.set_result(Reply([next(answers) for _ in request.questions], reply.version))
+
+    async def run(self) -> None:
+        while True:
+            await self._wait_for(1)
+            batch, started = self._take(), time.monotonic()
+            await self._serve(batch)
+            patience = min(_SHARE_WAITED * (time.monotonic() - started), _MOST_SECONDS_WAITED)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(patience):
+                    await self._wait_for(len(batch) + len(self._waiting))

@@ -1,0 +1,125 @@
+"""The model behind the server. One thread runs it, and follows the store."""
+
+import asyncio
+import collections
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from cuqa_jax.engine import reviewing, warming
+from cuqa_jax.engine.views import View
+from cuqa_jax.opened import check_questions
+from cuqa_jax.qa import QA
+from cuqa_jax.serve.batching import Batcher, Manner, Reply
+from cuqa_jax.serve.metrics import Metrics
+from cuqa_jax.serve.settings import ServerSettings
+from cuqa_jax.store.inbox import Inbox
+from cuqa_jax.store.manifest import Manifest
+
+_SECONDS_BETWEEN_LOOKS = 1.0
+_LONGEST_KEPT = 500  # characters of an unanswered question
+
+_log = logging.getLogger(__name__)
+_T = TypeVar("_T")
+
+
+class Service:
+    """Making one loads the model and compiles its shapes.
+
+    Attributes:
+        fault: Why the store could not be read at the latest look, if so.
+    """
+
+    def __init__(self, qa: QA, settings: ServerSettings) -> None:
+        self.qa, self.settings, self.metrics = qa, settings, Metrics()
+        self.fault: str | None = None
+        self._opened = qa._opened
+        self._thread = ThreadPoolExecutor(1, "cuqa-model")
+        self._batcher = Batcher(self._answer_batch, settings.max_queue)
+        self.metrics.queued.set_function(lambda: self._batcher.queued)
+        self._unanswered = collections.Counter[str]()
+        self._warm_ranks: set[tuple[int, ...]] = set()
+        self._warmed = self._latest()
+        self._tokenizer = self._opened.session.backbone(self._warmed.manifest).tokenizer
+        for questions in warming.base_batches():
+            self._answer(questions, Manner(base=True))
+        for questions in warming.plugged_batches(self._warmed, self._warm_ranks):
+            self._answer(questions, Manner(explain=True))
+
+    def _view(self, manifest: Manifest | None) -> View:
+        view = self._opened.view_as_of(manifest or self._opened.folder.require_manifest(), None)
+        assert view is not None
+        self.metrics.version.set(len(view.manifest.history.operations))
+        return view
+
+    def _latest(self) -> View:
+        return self._opened.read(self._view)
+
+    def _answer(self, questions: list[str], manner: Manner) -> Reply:
+        def answer(manifest: Manifest | None) -> Reply:
+            view = self._view(manifest)
+            answers = self._opened.answer(
+                view.manifest, None if manner.base else view, questions, manner.mode, manner.explain
+            )
+            return Reply(answers, len(view.manifest.history.operations))
+
+        return self._opened.read(answer)
+
+    async def _in_thread(self, work: Callable[..., _T], *arguments: Any) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
+
+    async def _answer_batch(self, questions: list[str], manner: Manner) -> Reply:
+        reply = await self._in_thread(self._answer, questions, manner)
+        self.metrics.batches.observe(len(questions))
+        if not manner.base:
+            kinds = ("taught" if a.phase else "unsure" if a.unsure else "base" for a in reply.answers)
+            for kind, count in collections.Counter(kinds).items():
+                self.metrics.answers.labels(kind).inc(count)
+            if self.settings.keep_unanswered:
+                unsure = (answer.question.strip() for answer in reply.answers if answer.unsure)
+                self._unanswered.update(question for question in unsure if len(question) <= _LONGEST_KEPT)
+        return reply
+
+    async def ask(self, questions: list[str], manner: Manner) -> Reply:
+        check_questions(self._tokenizer, questions)  # here, so that a bad request fails no other
+        return await self._batcher.ask(questions, manner)
+
+    async def submit(self, question: str, answer: str | None, same_as: str | None) -> str:
+        view = await self._in_thread(self._latest)
+        return await asyncio.to_thread(reviewing.submit, view, question, answer, same_as)
+
+    async def _save_unanswered(self) -> None:
+        counts, self._unanswered = self._unanswered, collections.Counter()
+        if counts:
+            try:
+                await self._in_thread(Inbox(self._opened.folder).count_unanswered, counts)
+            except Exception as error:  # a full disk or a failed request must not stop the answers
+                _log.warning("Unanswered questions cannot be kept: %s", error)
+
+    async def _follow(self) -> None:
+        """Every batch reads the latest state anyway. This gets a new one ready before it is asked for."""
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await self._save_unanswered()
+            try:
+                view = await self._in_thread(self._latest)
+                if view is not self._warmed:
+                    for questions in warming.plugged_batches(view, self._warm_ranks):
+                        await self._in_thread(self._answer, questions, Manner())
+                self._warmed, self.fault = view, None
+            except Exception as error:  # whatever it is, a later state may be sound
+                if self.fault != str(error):
+                    _log.error("%s", error)
+                self.fault = str(error)
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks = [asyncio.create_task(self._batcher.run()), asyncio.create_task(self._follow())]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await self._save_unanswered()

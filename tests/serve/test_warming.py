@@ -1,0 +1,20 @@
+import jax
+
+from tests.samples import capitals
+
+
+def test_ordinary_questions_compile_nothing_once_the_server_is_ready(qa, connect, caplog):
+    qa.update(capitals(Vintrop="gold"))
+    jax.clear_caches()
+    client = connect()
+    places = ["Zorbia", "Vintrop", "Ophira"]
+    jax.config.update("jax_log_compiles", True)  # the model runs in another thread
+    try:
+        for size in (1, 3, 7, 20, 50, 200):
+            asked = [f"Name the capital of {places[n % 3]}" + " " * n for n in range(size)]
+            assert client.post("/ask", json={"questions": asked}).json()["answers"][0]["phase"] == 1
+        assert "Compiling" not in caplog.text
+        client.post("/ask", json={"questions": ["x " * 200]})
+        assert "Compiling" in caplog.text
+    finally:
+        jax.config.update("jax_log_compiles", False)
