@@ -1,6 +1,7 @@
 // Text from the store or a caller enters the page only as text nodes.
 
 const HISTORY_REFRESH_MS = 5000;
+const LONG_ANSWER_CHARACTERS = 60;
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const percent = (share) => (share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(1)}%`);
@@ -61,6 +62,7 @@ function showAnswer(card, answer, why) {
   card.classList.toggle("unsure", answer.unsure);
   $(".badge", card).textContent = answer.phase ? `Phase ${answer.phase}` : answer.unsure ? "Unsure" : "";
   $(".answer", card).textContent = (answer.answer || "(no answer)") + (answer.truncated ? " …" : "");
+  $(".answer", card).classList.toggle("long", answer.answer.length > LONG_ANSWER_CHARACTERS);
   $(".why", card).textContent = why;
 }
 
