@@ -36,7 +36,7 @@ def _summed_loss(model: T5, batch: seq2seq.Batch, dtype: str) -> jax.Array:
 def mean_loss(model: T5, windows: Windows, dtype: str) -> float:
     """The cross-entropy of a target token, in nats, without dropout."""
     layout = sharding.Layout.of(model)
-    batches = windows.batches(_SCORED_TOKENS_AT_ONCE // windows.widths[0] // 8 * 8, layout.data_shards)
+    batches = windows.batches(_SCORED_TOKENS_AT_ONCE // windows.widths[0], layout.data_shards)
     sums = [_summed_loss(model, layout.split(batch), dtype) for batch in batches]
     return sum(float(sharding.fetch(part)) for part in sums) / len(windows.targets.ids)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import math
 import os
 import typing
 from collections.abc import Collection, Mapping
@@ -39,15 +40,15 @@ def _names(listed: str, known: Collection[str], setting: str) -> list[str]:
 
 
 def _material(backbone: Backbone, domain: domains.Domain, general: list[str], plan: Comparison) -> _Material:
-    corpus, held_out, outside = (
-        Corpus.of(backbone, texts, plan.posttraining.length)
-        for texts in (domain.text, domain.held_out, general)
-    )
-    scored = {
-        "domain": held_out.sample(plan.scored_windows, 0),
-        "general": outside.sample(plan.scored_windows, 0),
-    }
-    return _Material(domain, corpus, scored)
+    length, count = plan.posttraining.length, plan.scored_windows
+
+    def windows(texts: list[str]) -> Windows:
+        # A short text is scored under several corruptions, which steadies its loss.
+        repeats = math.ceil(count / len(Corpus.of(backbone, texts, length)))
+        return Corpus.of(backbone, texts * repeats, length).sample(count, 0)
+
+    scored = {"domain": windows(domain.held_out), "general": windows(general)}
+    return _Material(domain, Corpus.of(backbone, domain.text, length), scored)
 
 
 def _run(

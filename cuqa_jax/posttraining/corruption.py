@@ -72,25 +72,18 @@ class Corpus:
         # A word of unknown characters is a space and <unk>, so such text is only half <unk>.
         if (unknown := np.mean(tokens == tokenizer.unk_id)) > 0.25:
             raise InputError(f"The model's vocabulary cannot spell this text: {unknown:.0%} of it is <unk>.")
-        corpus = cls(tokens, min(length, len(tokens)), sentinels, tokenizer.eos_id)
-        if len(sentinels) < (spans := corpus._noise[1]):
-            raise ModelError(
-                f"Windows of {length} tokens need {spans} sentinels; the model has {len(sentinels)}."
-            )
-        return corpus
+        if not len(sentinels):
+            raise ModelError("The tokenizer has no <extra_id_N> tokens, which span corruption needs.")
+        longest = int(len(sentinels) * MEAN_SPAN / NOISE)  # each span takes a sentinel
+        return cls(tokens, min(length, longest, len(tokens)), sentinels, tokenizer.eos_id)
 
     def __len__(self) -> int:
         return len(self.tokens) // self.length
 
-    @property
-    def _noise(self) -> tuple[int, int]:
-        """The corrupted tokens of a window, and the spans that they form."""
-        tokens = round(self.length * NOISE)
-        return tokens, max(1, round(tokens / MEAN_SPAN))
-
     def sample(self, most: int, *seed: int) -> Windows:
         """Up to `most` windows that do not overlap. Each seed cuts and corrupts the text in other places."""
-        random, (noise, spans) = np.random.default_rng(seed), self._noise
+        random, noise = np.random.default_rng(seed), round(self.length * NOISE)
+        spans = max(1, round(noise / MEAN_SPAN))
         starts = random.integers(len(self.tokens)) + random.permutation(len(self))[:most] * self.length
         windows = self.tokens.take(starts[:, None] + np.arange(self.length), mode="wrap")
         # Kept and corrupted spans alternate, the kept one first.

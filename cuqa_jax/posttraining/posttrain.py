@@ -21,7 +21,7 @@ from cuqa_jax.training.recording import recording
 
 HEAT_MAP = "importance.png"
 
-_SCORED_TRAINING_WINDOWS = 64
+_SCORED_TRAINING_WINDOWS = 16
 
 
 @dataclasses.dataclass(frozen=True)

@@ -34,7 +34,8 @@ class Settings(Training):
     Attributes:
         mask: What importance scales: AdamW's `update`, or its `gradient`, as the authors do. `random`
             scales the update by importance shuffled within each layer, as a control.
-        length: Tokens in a window of text, before corruption.
+        length: Tokens in a window of text. T5's own 568 become 512 inputs and 114 targets. It has learned
+            to end its output there, so at another length much of the loss is about where to stop.
         contrast: The weight of the contrastive term.
         temperature: The contrastive term's τ.
         importance_batches: How many batches importance is measured on.
@@ -42,7 +43,8 @@ class Settings(Training):
     """
 
     mask: Literal["update", "gradient", "random", "none"] = "update"
-    length: int = within(128, 8, 1024)
+    batch_size: int = within(4, 1)
+    length: int = within(568, 8, 1024)
     contrast: float = within(0.0, 0)
     temperature: float = within(0.05, 1e-4)
     importance_batches: int = within(16, 1)
@@ -59,7 +61,7 @@ class Comparison(Checked):
         split: What is scored. Choose settings on `dev`.
         seeds: How many end-task models are trained for each method.
         posttraining_seeds: How many post-trained models those start from.
-        scored_windows: The most windows that a loss is measured on.
+        scored_windows: How many windows a loss is measured on.
     """
 
     domains: str = "pubmed,restaurant"
@@ -67,6 +69,6 @@ class Comparison(Checked):
     split: Literal["test", "dev"] = "test"
     seeds: int = within(3, 1)
     posttraining_seeds: int = within(1, 1)
-    scored_windows: int = within(256, 1)
+    scored_windows: int = within(64, 1)
     posttraining: Settings = Settings(scorings=5)
     task: Training = Training()

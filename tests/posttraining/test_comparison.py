@@ -13,6 +13,7 @@ CONFIG = {
     "domains": "pubmed",
     "methods": "base,update,random",
     "seeds": 2,
+    "scored_windows": 16,
     "posttraining": {"steps": 30, "length": 32, "batch_size": 4, "importance_batches": 2, "scorings": 2},
     "task": {"steps": 2},
 }

@@ -5,7 +5,7 @@ import pytest
 import tokenizers
 
 from cuqa_jax.data.tokenizer import Tokenizer
-from cuqa_jax.errors import InputError, ModelError
+from cuqa_jax.errors import InputError
 from cuqa_jax.posttraining.corruption import Corpus
 
 SENTINELS = np.arange(32099, 31999, -1)
@@ -68,5 +68,9 @@ def test_unusable_text_is_refused(backbone):
         Corpus.of(backbone, ["red"], 32)
     with pytest.raises(InputError, match="cannot spell"):
         Corpus.of(backbone, ["Это русский текст"] * 9, 32)
-    with pytest.raises(ModelError, match="sentinels"):
-        Corpus.of(backbone, ["red " * 600], 512)
+
+
+def test_windows_shrink_to_the_text_and_to_the_sentinels(backbone):
+    assert Corpus.of(backbone, ["red " * 20], 568).length == 20
+    corpus = Corpus.of(backbone, ["red " * 600], 568)
+    assert set(corpus.sentinels) == set(range(89, 96)) <= set(corpus.sample(1, 0).inputs.ids)
