@@ -77,7 +77,7 @@ def run(data_dir: Path, model: str) -> dict[str, Any]:
     qa = QA(model=model)
     return {
         "choices": {
-            "zsre": _choices(selector_sets.zsre(data_dir, "E")),
+            "zsre": _choices(selector_sets.zsre(data_dir, "C")),
             "zsre_3k": _choices(selector_sets.zsre_3k(data_dir)),
             "wikibigedit": _choices(selector_sets.wikibigedit(data_dir)),
             "situatedqa": _choices(selector_sets.situatedqa(data_dir)),

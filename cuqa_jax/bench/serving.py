@@ -5,8 +5,8 @@ import dataclasses
 import http.client
 import itertools
 import json
+import os
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -16,17 +16,17 @@ import urllib.request
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from cuqa_jax.bench import zsre
 from cuqa_jax.bench.processes import timed
 from cuqa_jax.errors import CuqaError
 from cuqa_jax.qa import QA
+from cuqa_jax.serve.settings import TOKEN_VARIABLE
 
 CLIENTS = 32
 
-_SECONDS = 4.0
-_REPEATS = 2
+_SECONDS_A_STATE = 4.0
 _ROWS, _CORRECTED = 1536, 32
 _HEADERS = {"Content-Type": "application/json"}
 
@@ -47,10 +47,11 @@ class Server(NamedTuple):
 
 
 @contextlib.contextmanager
-def serving(store: Path, *flags: str, **popen: Any) -> Iterator[Server]:
+def serving(store: Path, token: str | None = None, log: IO[str] | None = None) -> Iterator[Server]:
     """`cuqa serve` in a process of its own, on a free loopback port."""
-    command = [sys.executable, "-m", "cuqa_jax", "serve", f"--store={store}", "--port=0", *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **popen) as process:
+    command = [sys.executable, "-m", "cuqa_jax", "serve", f"--store={store}", "--port=0"]
+    env = {name: value for name, value in (os.environ | {TOKEN_VARIABLE: token}).items() if value is not None}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=env) as process:
         try:
             assert process.stdout is not None
             if not (ready := process.stdout.readline()):
@@ -66,6 +67,17 @@ class Exchange(NamedTuple):
     seconds: float
 
 
+def _ask(connection: http.client.HTTPConnection, questions: list[str]) -> tuple[int, bytes]:
+    """The status is 0 if no reply came."""
+    try:
+        connection.request("POST", "/ask", json.dumps({"questions": questions}).encode(), _HEADERS)
+        reply = connection.getresponse()
+        return reply.status, reply.read()
+    except (OSError, http.client.HTTPException):
+        connection.close()
+        return 0, b""
+
+
 @contextlib.contextmanager
 def clients(url: str, questions: Sequence[str], each: int) -> Iterator[list[Exchange]]:
     """Every client asks `each` questions at a time, without a pause, until the block ends."""
@@ -77,9 +89,7 @@ def clients(url: str, questions: Sequence[str], each: int) -> Iterator[list[Exch
             while not over.is_set():
                 start, started = next(starts), time.perf_counter()
                 asked = [questions[at % len(questions)] for at in range(start, start + each)]
-                connection.request("POST", "/ask", json.dumps({"questions": asked}).encode(), _HEADERS)
-                reply = connection.getresponse()
-                exchanges.append(Exchange(reply.status, reply.read(), time.perf_counter() - started))
+                exchanges.append(Exchange(*_ask(connection, asked), time.perf_counter() - started))
 
     with ThreadPoolExecutor(CLIENTS) as pool:
         running = [pool.submit(keep_asking) for _ in range(CLIENTS)]
@@ -109,20 +119,34 @@ def audit(
     }
 
 
-def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, Any]:
-    """Questions a second. Python and the server take turns, so that a noisy machine slows both."""
-    qa.ask(questions)
-    rates: dict[str, list[float]] = {"python": [], "1_a_request": [], "16_a_request": []}
-    for _ in range(_REPEATS):
-        started = time.perf_counter()
-        rates["python"].append(len(qa.ask(questions)) / (time.perf_counter() - started))
-        for each in (1, 16):
-            started = time.perf_counter()
-            with clients(server.url, questions, each) as exchanges:
-                time.sleep(_SECONDS)
-            answered = each * sum(exchange.status == 200 for exchange in exchanges)
-            rates[f"{each}_a_request"].append(answered / (time.perf_counter() - started))
-    return {name: round(statistics.mean(found)) for name, found in rates.items()}
+def _in_python(qa: QA, questions: list[str], each: int) -> float:
+    started = time.perf_counter()
+    for start in range(0, len(questions), each):
+        qa.ask(questions[start : start + each])
+    return len(questions) / (time.perf_counter() - started)
+
+
+def _served(server: Server, questions: list[str], each: int) -> float:
+    started = time.perf_counter()
+    with clients(server.url, questions, each) as exchanges:
+        while each * len(exchanges) < len(questions):
+            time.sleep(0.01)
+    return each * sum(exchange.status == 200 for exchange in exchanges) / (time.perf_counter() - started)
+
+
+def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, int]:
+    """Questions a second. Each way runs once first, to compile any rare shape."""
+    ways = {
+        "python_all_at_once": lambda: _in_python(qa, questions, len(questions)),
+        "served_16_a_request": lambda: _served(server, questions, 16),
+        "python_32_at_a_time": lambda: _in_python(qa, questions, CLIENTS),
+        "served_1_a_request": lambda: _served(server, questions, 1),
+    }
+    rates = {}
+    for name, rate in ways.items():
+        rate()
+        rates[name] = round(rate())
+    return rates
 
 
 def _while_changing(server: Server, store: Path, facts: Path, questions: list[str]) -> dict[str, Any]:
@@ -130,7 +154,7 @@ def _while_changing(server: Server, store: Path, facts: Path, questions: list[st
     with clients(server.url, questions, 4) as exchanges:
         for change in (("update", f"--facts={facts}"), ("rollback", "--to=1"), ("undo",), ("undo",)):
             timed("cuqa_jax", *change, f"--store={store}")
-            time.sleep(_SECONDS)
+            time.sleep(_SECONDS_A_STATE)
             megabytes.append(server.megabytes())
     return audit(exchanges, QA(store), {1: 1, 2: 2, 3: 1, 4: 2, 5: 1}, questions) | {
         "slowest_seconds": round(max(exchange.seconds for exchange in exchanges), 1),

@@ -61,7 +61,11 @@ def _superseded(view: View, items: Sequence[Item]) -> list[Ref | None]:
         return [None] * len(items)
     questions = [item.question for item in items]
     matches = view.memory.same_facts(questions, view.session.make_keys(view.manifest, questions))
-    return [view.ledger.wordings[same[0][0]].owner if same else None for same in matches]
+    # A wording's own fact outranks one that is only alike.
+    return [
+        view.ledger.wordings[same[0][0]].owner if same and (item.answer or same[0][1] == 1) else None
+        for item, same in zip(items, matches, strict=True)
+    ]
 
 
 def describe(view: View, items: Sequence[Item]) -> list[Suggestion]:

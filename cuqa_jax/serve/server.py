@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import uvicorn
 
+from cuqa_jax import progress
 from cuqa_jax.errors import InputError
 from cuqa_jax.qa import QA
 from cuqa_jax.serve.app import create_app
@@ -33,6 +34,7 @@ def serve(qa: QA, settings: ServerSettings, on_ready: Callable[[str], None]) -> 
     qa.log()  # a mistyped store and a taken port both fail before the model loads
     with _bind(settings.host, settings.port) as listener:
         logging.getLogger(__name__).info("Loading the model and compiling its shapes.")
+        logging.getLogger(progress.__name__).setLevel(logging.WARNING)  # a slow batch is no news here
         config = uvicorn.Config(
             create_app(Service(qa, settings)),
             ws="none",

@@ -94,7 +94,7 @@ class Service:
         counts, self._unanswered = self._unanswered, collections.Counter()
         if counts:
             try:
-                await self._in_thread(Inbox(self._opened.folder).count_unanswered, counts)
+                await asyncio.to_thread(Inbox(self._opened.folder).count_unanswered, counts)
             except Exception as error:  # a full disk or a failed request must not stop the answers
                 _log.warning("Unanswered questions cannot be kept: %s", error)
 

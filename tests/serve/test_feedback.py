@@ -34,6 +34,16 @@ def test_feedback_changes_answers_only_once_accepted(qa, feedback):
     assert qa.ask(WORDING).answer == "pink"
 
 
+def test_a_confirmed_choice_leaves_its_rival_alone(qa, feedback):
+    unclear = qa.ask("Who is running the Acme company?")
+    chosen = unclear.choices[1]
+    sent = feedback.submit(unclear.question, same_as=chosen.question)
+    assert [item.replaces for item in feedback.waiting()] == [None]
+    feedback.accept([sent])
+    answers = qa.ask([unclear.question, *(choice.question for choice in unclear.choices)])
+    assert [a.answer for a in answers] == [chosen.answer, unclear.answer, chosen.answer]
+
+
 def test_a_wording_never_brings_back_an_old_answer(qa, feedback):
     ids = [feedback.submit(question(0), answer="blue"), feedback.submit(WORDING, same_as=question(0))]
     ids.append(feedback.submit("Whence is that land run?", same_as=question(1)))

@@ -49,7 +49,7 @@ def test_ask_correct_update_and_ask_again(page, qa, store, tmp_path):
     page.on("pageerror", lambda error: errors.append(error))
     with (
         (tmp_path / "log").open("w") as log,
-        serving(store, env=os.environ | {"CUQA_TOKEN": TOKEN}, stderr=log) as server,
+        serving(store, TOKEN, log) as server,
     ):
         page.goto(server.url)
         for token, refused in (("wrong", True), (TOKEN, False)):
