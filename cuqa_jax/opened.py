@@ -124,6 +124,7 @@ class Opened:
         questions: Sequence[str],
         mode: str = "generate",
         explain: bool = False,
+        remember: bool = False,
     ) -> list[Answer]:
         from cuqa_jax.engine import answering
 
@@ -131,7 +132,7 @@ class Opened:
             raise InputError(f"answer must be one of {', '.join(MODES)}, not {mode!r}.")
         decoding, backbone = self.settings(manifest).decoding, self.session.backbone(manifest)
         check_questions(backbone.tokenizer, questions)
-        return answering.answer(backbone, view, questions, decoding, mode == "retrieve", explain)
+        return answering.answer(backbone, view, questions, decoding, mode == "retrieve", explain, remember)
 
     def read(self, work: Callable[[Manifest | None], _T]) -> _T:
         """Starts `work` again if a compaction removed files from under it."""

@@ -32,6 +32,7 @@ class Answer:
         confidence: The probability that the base model gives its own answer, or None if a phase answered.
         unsure: Whether no taught fact matched and the base model's confidence is low.
         choices: Facts that the question may mean: one that it just missed, or several with different answers.
+        remembered: Whether the model generated it for this stored question at the end of its update, not now.
     """
 
     question: str
@@ -45,6 +46,7 @@ class Answer:
     confidence: float | None = None
     unsure: bool = False
     choices: tuple[Neighbor, ...] = ()
+    remembered: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from cuqa_jax.bench import synthetic, workload
 from cuqa_jax.caches import keep_compiled_programs
 from cuqa_jax.config import PRESETS
 from cuqa_jax.methods import teaching
-from cuqa_jax.model import decoding, encoding, lora, plugins
+from cuqa_jax.model import decoding, encoding, generating, lora, plugins
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.sharding import Layout
@@ -100,7 +100,7 @@ def measure(arch: Architecture = synthetic.LARGE) -> dict[str, Any]:
         settings = dataclasses.replace(
             _PAPER.decoding, answer_tokens=workload.ANSWER_TOKENS, repetition_penalty=1.0
         )
-        return len(decoding.generate(model, encoding.encode(model, questions), rows, settings, plugged))
+        return len(generating.generate(model, encoding.encode(model, questions), rows, settings, plugged))
 
     trainable = sum(matrix.size for matrix in jax.tree.leaves(fresh))
     # Answering is timed first, while random weights still keep every answer at its full length.

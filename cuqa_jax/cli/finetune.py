@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
 def _as_text(result: "Finetuned") -> Iterator[str]:
     yield (
-        f"{result.out}: {printing._percent(result.exact_match)} exact match on "
-        f"{printing._count(result.questions, 'question')}, epoch {result.epoch}, {result.seconds:.1f} s."
+        f"{result.out}: {printing.percent(result.exact_match)} exact match on "
+        f"{printing.count(result.questions, 'question')}, epoch {result.epoch}, {result.seconds:.1f} s."
     )
     if result.dev:
-        yield f"Development: {', '.join(map(printing._percent, result.dev))}"
-    yield from printing._skipped(result.skipped, result.unit)
+        yield f"Development: {', '.join(map(printing.percent, result.dev))}"
+    yield from printing.skipped(result.skipped, result.unit)
+    yield from printing.conflicts(result.conflicts, result.unit)
 
 
 def finetune(options: Options) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 _OPEN_BINS = 4
+_SMALL_BATCH_COST = 1.3  # for a row, beside the next larger batch
 
 Bins = list[list[int]]
 
@@ -68,23 +69,40 @@ def filled(bins: Bins, rows: int, multiple: int) -> Bins:
     return bins + [[] for _ in range(rows + -rows % multiple - len(bins))]
 
 
+def _height(rows: int, heights: Sequence[int]) -> int:
+    """The height that holds `rows`, unless several lower batches would waste much less."""
+    holding = bucket(rows, heights)
+    lower = max((height for height in heights if height < holding), default=holding)
+    return lower if _SMALL_BATCH_COST * (rows + -rows % lower) < holding else holding
+
+
 def pack_batches(
-    lengths: np.ndarray, shapes: Sequence[Sequence[int]], tokens: Sequence[int], multiple: int = 1
+    lengths: np.ndarray,
+    shapes: Sequence[Sequence[int]],
+    tokens: Sequence[int],
+    multiple: int = 1,
+    small: Sequence[int] = (),
 ) -> Iterator[tuple[Bins, Sequence[int]]]:
     """Yields batches of bins with their widths. Each item goes to the first of `shapes` that holds it.
 
     A batch has one of the `tokens` counts on its first side. Empty bins fill it up, and then to a
-    `multiple` of rows, which therefore never changes what a batch holds.
+    `multiple` of rows, which therefore never changes what a batch holds. If all the items fit one bin of
+    the shape `small`, that is the only batch.
     """
+    if small and len(lengths) and (lengths.sum(axis=0) <= small).all():
+        yield filled([list(range(len(lengths)))], 1, multiple), small
+        return
     waiting = np.ones(len(lengths), bool)
     for widths in shapes:
         items = np.flatnonzero(waiting & (lengths <= widths).all(axis=1))
         waiting[items] = False
         bins = [items[members].tolist() for members in pack(lengths[items], widths)]
         heights = [max(1, count // widths[0]) for count in tokens]
-        for start in range(0, len(bins), heights[-1]):
-            batch = bins[start : start + heights[-1]]
-            yield filled(batch, bucket(len(batch), heights), multiple), widths
+        start = 0
+        while start < len(bins):
+            height = _height(len(bins) - start, heights)
+            yield filled(bins[start : start + height], height, multiple), widths
+            start += height
     if waiting.any():
         raise ValueError(f"Lengths {lengths[waiting][0]} exceed the largest shape, {shapes[-1]}.")
 

@@ -11,7 +11,7 @@ from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine import limits, novelty
 from cuqa_jax.engine.views import View
 from cuqa_jax.facts import Fact
-from cuqa_jax.model import decoding, encoding, forcing, plugins
+from cuqa_jax.model import decoding, encoding, forcing, generating, plugins
 from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.results import Answer
@@ -39,7 +39,7 @@ def _outputs(backbone: Backbone, generated: list[decoding.Generated]) -> list[Ou
 def generate_base(
     backbone: Backbone, encoded: encoding.Encoded, rows: np.ndarray, settings: DecodingSettings
 ) -> list[Output]:
-    return _outputs(backbone, decoding.generate(backbone.model, encoded, rows, settings))
+    return _outputs(backbone, generating.generate(backbone.model, encoded, rows, settings))
 
 
 def generate_plugged(
@@ -71,7 +71,7 @@ def generate_plugged(
         )
     # The user's spelling stands for the same tokens, and keeps the characters that T5 lacks.
     outputs = [Output(fact.answer, False) for fact in facts]
-    generated = decoding.generate(backbone.model, encoded, rows[unsure], settings, plugged.take(unsure))
+    generated = generating.generate(backbone.model, encoded, rows[unsure], settings, plugged.take(unsure))
     for i, one, output in zip(unsure, generated, _outputs(backbone, generated), strict=True):
         if one.tokens != drafts[i]:
             outputs[i] = output
@@ -85,12 +85,20 @@ def answer(
     settings: DecodingSettings,
     retrieve: bool = False,
     explain: bool = False,
+    remember: bool = False,
 ) -> list[Answer]:
-    """Answers questions that are within the limits. Without a `view`, the base model answers them all."""
+    """Answers questions that are within the limits. Without a `view`, the base model answers them all.
+
+    Args:
+        remember: Lets stored questions have the answers that were generated for them in their update.
+    """
     distinct = list(dict.fromkeys(questions))
     if hosts.several():
         hosts.require_same(repr((distinct, view and view.state.identity())).encode(), "questions and store")
     answers: dict[str, Answer] = {}
+    if remember and view and not retrieve and not explain:
+        answers = {question: known for question in distinct if (known := view.remembered(question))}
+        distinct = [question for question in distinct if question not in answers]
     with progress.bar("Answering", len(distinct), "questions") as bar:
         for start in range(0, len(distinct), _QUESTIONS_AT_ONCE):
             batch = _Batch(backbone, view, distinct[start : start + _QUESTIONS_AT_ONCE], settings, explain)
@@ -127,10 +135,7 @@ class _Batch:
         ledger, searched = view.ledger, []
         for i, question in enumerate(self.questions):
             if (number := view.memory.exact(question)) is not None:
-                # It is the stored question, so the model reads it as it was taught, or as it was corrected.
-                wording = ledger.wordings[number]
-                inherited = wording.owner != wording.origin
-                self.inputs[i] = ledger.facts[wording.owner].questions[0] if inherited else wording.question
+                self.inputs[i] = view.input_of(ledger.wordings[number])
                 self.matches[i] = Match(number, 1.0, ())
             if number is None or self.explain:
                 searched.append(i)

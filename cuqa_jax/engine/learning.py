@@ -15,14 +15,14 @@ from cuqa_jax.engine.views import Part, View
 from cuqa_jax.facts import Fact
 from cuqa_jax.methods import teaching
 from cuqa_jax.metrics import exact_match
-from cuqa_jax.model import encoding, plugins
+from cuqa_jax.model import encoding, forcing, plugins
 from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.results import Miss
 from cuqa_jax.sharding import Layout
 from cuqa_jax.store import disk, phases
 from cuqa_jax.store.manifest import Phase
-from cuqa_jax.store.runs import Run
+from cuqa_jax.store.runs import Outcome, Run
 from cuqa_jax.training import preemption, recording
 from cuqa_jax.training.snapshots import Snapshots
 
@@ -38,17 +38,17 @@ def learn(
     manifest = earlier.manifest
     backbone = earlier.session.backbone(manifest)
     below = earlier.state.active if settings.plugin.cumulative else ()
-    identity = repr((facts, settings, below, backbone.fingerprint)).encode()
+    identity = repr((facts, settings, below, backbone.fingerprint, backbone.dtype)).encode()
     hosts.require_same(identity, "facts, settings and base model")
     run = Run(earlier.session.folder, identity)
 
     answers = backbone.tokenizer.encode([fact.answer for fact in facts])
     rank, starts = teaching.plan([len(answer) for answer in answers], settings)
     frozen = [(earlier.plugin(Part(number, 0)), manifest.phases[number].alpha) for number in below]
-    unlearned: list[Miss] = []
+    outcomes: list[Outcome] = []
     with progress.bar("Learning", len(facts), "facts") as bar:
 
-        def train_part(part: int, start: int, stop: int) -> list[Miss]:
+        def train_part(part: int, start: int, stop: int) -> Outcome:
             series = f"phase_{manifest.history.next_phase}/part_{part}"
 
             def report(step: int, values: dict[str, float]) -> None:
@@ -57,19 +57,24 @@ def learn(
 
             snapshots = Snapshots(run.snapshots(part), run.keep)
             with preemption.deferred():
-                plugin, misses = _learn_part(
+                plugin, outcome = _learn_part(
                     backbone, facts[start:stop], rank, settings, frozen, snapshots, report
                 )
-                run.finish_part(part, plugin, misses)
-            return misses
+                run.finish_part(part, plugin, outcome)
+            return outcome
 
         for part, (start, stop) in enumerate(itertools.pairwise([*starts, len(facts)])):
-            misses = run.finished_part(part)
-            if misses is not None:
+            outcome = run.finished_part(part)
+            if outcome is not None:
                 logging.getLogger(__name__).info("Keeping part %d of the interrupted run.", part + 1)
-            unlearned += train_part(part, start, stop) if misses is None else misses
+            outcomes.append(outcome or train_part(part, start, stop))
             bar.update(stop - bar.n)
     phases.write_facts(run.draft, facts)
+    # What cumulative plug-ins say depends on other phases, and a penalty overturns leads.
+    if not settings.plugin.cumulative and settings.decoding.repetition_penalty == 1:
+        doubtful = frozenset(question for outcome in outcomes for question in outcome.doubtful)
+        phases.write_check(run.draft, phases.Check(backbone.dtype, doubtful))
+    unlearned = [miss for outcome in outcomes for miss in outcome.misses]
     return run.draft, Phase(settings.flat(), rank, starts, disk.hash_files(run.draft)), unlearned
 
 
@@ -92,7 +97,7 @@ def _learn_part(
     frozen: list[tuple[phases.Plugin, float]],
     snapshots: Snapshots,
     report: teaching.Report,
-) -> tuple[phases.Plugin, list[Miss]]:
+) -> tuple[phases.Plugin, Outcome]:
     questions = [question for fact in facts for question in fact.questions]
     taught = material(backbone, facts, settings.decoding)
     prepared = teaching.prepare(backbone.model, taught, rank, settings, frozen)
@@ -105,8 +110,12 @@ def _learn_part(
     outputs = answering.generate_plugged(
         backbone, taught.questions, np.arange(len(questions)), owners, bank, gates, settings.decoding, leads
     )
-    return plugin, [
-        Miss(question, fact.answer, output.text)
-        for question, fact, output in zip(questions, owners, outputs, strict=True)
-        if not exact_match(output.text, (fact.answer, *fact.aliases))
-    ]
+    checked = list(zip(questions, owners, outputs, leads > forcing.SURE_LEAD, strict=True))
+    return plugin, Outcome(
+        [
+            Miss(q, fact.answer, out.text)
+            for q, fact, out, _ in checked
+            if not exact_match(out.text, (fact.answer, *fact.aliases))
+        ],
+        [q for q, fact, out, sure in checked if not sure or out.truncated or out.text != fact.answer],
+    )

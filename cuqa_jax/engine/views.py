@@ -10,11 +10,12 @@ import numpy as np
 
 from cuqa_jax.engine.session import Session
 from cuqa_jax.errors import StoreError
+from cuqa_jax.results import Answer
 from cuqa_jax.rows import Row
 from cuqa_jax.selector.memory import Memory
 from cuqa_jax.store import disk, phases
 from cuqa_jax.store.history import Ref, State
-from cuqa_jax.store.ledger import Ledger
+from cuqa_jax.store.ledger import Ledger, Wording
 from cuqa_jax.store.manifest import Manifest
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class View:
         self.session, self.manifest, self.state = session, manifest, state
         self.ledger = Ledger(state, {number: session.facts(manifest, number) for number in state.active})
         self._derived_is_saved = False
+        self.check = functools.cache(self._check)
         self.bank = functools.lru_cache(_BANKS_KEPT)(self._bank)
         self.plugin = functools.lru_cache(8 * _BANKS_KEPT)(self._plugin)
 
@@ -91,6 +93,36 @@ class View:
         """The live fact that has the row's question among its wordings, or else its id."""
         wording = self.memory.exact(row.question)
         return self.ledger.by_id.get(row.id or "") if wording is None else self.ledger.wordings[wording].owner
+
+    def input_of(self, wording: Wording) -> str:
+        """What the model reads for a stored question: that as it was taught, or as it was corrected."""
+        return (
+            wording.question
+            if wording.owner == wording.origin
+            else self.ledger.facts[wording.owner].questions[0]
+        )
+
+    @functools.cached_property
+    def _wording_numbers(self) -> dict[str, int]:
+        return {wording.question: number for number, wording in enumerate(self.ledger.wordings)}
+
+    def _check(self, number: int) -> phases.Check | None:
+        check = phases.read_check(self.session.folder, number, self.manifest.phases[number])
+        return check if check and check.dtype == self.session.backbone(self.manifest).dtype else None
+
+    def remembered(self, question: str) -> Answer | None:
+        """For a stored question, the answer that the model generated at the end of its update."""
+        if (number := self._wording_numbers.get(question)) is None and (
+            number := self.memory.exact(question)
+        ) is None:
+            return None
+        wording = self.ledger.wordings[number]
+        owner = wording.owner
+        if (check := self.check(owner.phase)) is None or self.input_of(wording) in check.doubtful:
+            return None
+        return Answer(
+            question, self.ledger.facts[owner].answer, owner.phase, 1.0, wording.question, remembered=True
+        )
 
     def part_of(self, ref: Ref) -> Part:
         return Part(ref.phase, bisect.bisect_right(self.manifest.phases[ref.phase].part_starts, ref.fact) - 1)

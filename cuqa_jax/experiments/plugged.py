@@ -17,7 +17,7 @@ from cuqa_jax.experiments.resuming import kept
 from cuqa_jax.facts import Fact, group
 from cuqa_jax.methods import teaching
 from cuqa_jax.methods.epochs import Epochs
-from cuqa_jax.model import decoding, encoding, plugins
+from cuqa_jax.model import decoding, encoding, generating, plugins
 from cuqa_jax.model.codes import CODE_SIZE
 from cuqa_jax.model.layers import Plugin
 from cuqa_jax.qa import QA
@@ -130,7 +130,7 @@ class Plugins:
             bank, (asked.phases if self._gated else np.full(count, phases)) - 1, cumulative=True
         )
         plugged = decoding.Plugged(bank, gates, np.zeros((count, CODE_SIZE), np.int8))
-        generated = decoding.generate(
+        generated = generating.generate(
             backbone.model, asked.encoded, np.arange(count), self._setup.decoding, plugged
         )
         return backbone.tokenizer.decode([one.tokens for one in generated])

@@ -71,6 +71,10 @@ class Backbone:
         fingerprint = _fingerprint(arch, weights, tokenizer)
         return cls(checkpoint.build(arch, weights, dtype, layout), tokenizer, folder, fingerprint)
 
+    @property
+    def dtype(self) -> str:
+        return str(self.model.embedding.dtype)
+
     @functools.cached_property
     def embedding(self) -> np.ndarray:
         """The input embeddings: [vocabulary, d_model]."""

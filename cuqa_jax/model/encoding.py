@@ -17,6 +17,7 @@ MAX_STATE_BYTES_IN_MEMORY = 1 << 30
 
 _WIDTHS = ((64,), (MAX_QUESTION_TOKENS,))
 _BATCH_TOKENS = (64, 256, 1024)
+_ONE_QUESTION = (32,)
 
 _encode = jax.jit(T5.encode)
 
@@ -40,7 +41,9 @@ def encode(model: T5, questions: Sequence[Sequence[int]]) -> Encoded:
     tokens, layout = packing.Ragged.of(questions), sharding.Layout.of(model)
     states, spans = _allocate(len(tokens.ids), model.arch.d_model), tokens.spans
     sizes = [count * layout.data_shards for count in _BATCH_TOKENS]
-    for bins, (width,) in packing.pack_batches(spans[:, 1:], _WIDTHS, sizes, layout.data_shards):
+    for bins, (width,) in packing.pack_batches(
+        spans[:, 1:], _WIDTHS, sizes, layout.data_shards, _ONE_QUESTION
+    ):
         positions, items = packing.lay_out(bins, spans, width)
         real = items >= 0
         states[positions[real]] = sharding.fetch(

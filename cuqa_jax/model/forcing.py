@@ -1,7 +1,6 @@
 """Runs the decoder over whole answers at once, packed: for training, and for checking drafts."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from cuqa_jax import sharding
 from cuqa_jax.data import packing
 from cuqa_jax.model.encoding import Encoded
-from cuqa_jax.model.layers import AnyArray
+from cuqa_jax.model.layers import AnyArray, in_blocks
 from cuqa_jax.model.plugins import Bank
 from cuqa_jax.model.probes import NO_PROBE, Probe
 from cuqa_jax.model.t5 import T5
@@ -22,7 +21,8 @@ from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
 SURE_LEAD = 0.1
 
 _SHAPES = ((32, 128), (MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS))
-_CHECK_TOKENS = (32, 256)
+_CHECK_TOKENS = (32, 96, 256)
+_ONE_EXAMPLE = (8, 32)
 
 
 class Batch(NamedTuple):
@@ -52,12 +52,17 @@ class Pairs:
         return np.maximum(self.answers.lengths[answers], by_question)
 
     def batches(
-        self, questions: np.ndarray, answers: np.ndarray, tokens: Sequence[int], multiple: int = 1
+        self,
+        questions: np.ndarray,
+        answers: np.ndarray,
+        tokens: Sequence[int],
+        multiple: int = 1,
+        small: Sequence[int] = (),
     ) -> Iterator[Batch]:
         """Example i pairs question number `questions[i]` with answer number `answers[i]`."""
         answer_spans, question_spans = self.answers.spans[answers], self.questions.spans[questions]
         lengths = np.stack([answer_spans[:, 1], question_spans[:, 1]], axis=1)
-        for bins, (width, question_width) in packing.pack_batches(lengths, _SHAPES, tokens, multiple):
+        for bins, (width, question_width) in packing.pack_batches(lengths, _SHAPES, tokens, multiple, small):
             positions, segments = packing.lay_out(bins, answer_spans, width)
             state_positions, state_segments = packing.lay_out(bins, question_spans, question_width)
             owners = answers[segments]
@@ -93,9 +98,8 @@ class Margins(NamedTuple):
 
 def leads(logits: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Each target's lead over the best other token, and that token."""
-    # Plain maxima of blocks, and then a look inside two of them, cost far less than a masked argmax.
-    size = math.gcd(logits.shape[-1], 128)
-    blocks = logits.reshape(*targets.shape, -1, size)
+    blocks = in_blocks(logits)
+    size = blocks.shape[-1]
 
     def block(numbers: jax.Array) -> tuple[jax.Array, jax.Array]:
         values = jnp.take_along_axis(blocks, numbers[..., None, None], axis=-2)[..., 0, :]
@@ -134,7 +138,7 @@ def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: n
     """Scores at least one answer against the whole vocabulary."""
     layout, results = sharding.Layout.of(model), []
     sizes = [count * layout.data_shards for count in _CHECK_TOKENS]
-    for batch in pairs.batches(questions, answers, sizes, layout.data_shards):
+    for batch in pairs.batches(questions, answers, sizes, layout.data_shards, _ONE_EXAMPLE):
         results.append(jax.tree.map(sharding.fetch, _check(model, bank, layout.split(batch))))
     rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))
     return Verdict(least_leads([margins for margins, _ in results], len(questions)), rivals[rivals >= 0])

@@ -64,6 +64,10 @@ def _size(x: jax.Array) -> jax.Array:
     return jnp.sqrt(jnp.mean(x * x, axis=-1, keepdims=True) + 1e-6)
 
 
+def _block_names(weights: dict[str, Any]) -> list[str]:
+    return sorted({name[0] for name in weights if name[0].isdigit()})
+
+
 class _Adapter(NamedTuple):
     blocks: range
     norm: Norm
@@ -75,6 +79,10 @@ class Bank(NamedTuple):
     plugins: Sequence[Plugin]
     scales: Any
 
+    @property
+    def extra_blocks(self) -> int:
+        return sum(len(_block_names(weights)) for (sites,) in self.plugins for weights in sites.values())
+
     def opened(self, model: T5, gates: jax.Array, codes: jax.Array, probe: Probe) -> Plug:
         """`gates` is [batch, length, phases] and `codes` is [batch, length, CODE_SIZE]."""
         arch, openness = model.arch, jnp.dot(gates.astype(jnp.float32), self.scales, precision="highest")
@@ -83,7 +91,7 @@ class Bank(NamedTuple):
 
         def build(weights: dict[str, jax.Array]) -> _Adapter:
             first = len(blocks)
-            for name in sorted({name[0] for name in weights if name[0].isdigit()}):
+            for name in _block_names(weights):
                 blocks.append(DecoderBlock(arch, lambda name, shape: weights[name], name))
             return _Adapter(
                 range(first, len(blocks)), Norm(arch, lambda name, _: weights[name], "layer_norm")

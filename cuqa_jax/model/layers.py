@@ -1,6 +1,6 @@
 """T5's layers. Weights may be bfloat16; sums and the residual stream are always float32."""
 
-import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +23,8 @@ AnyArray = Any
 Plugin = list[dict[str, dict[str, AnyArray]]]
 
 MASKED = -1e9
+
+_FEW_ROWS = 32
 
 
 def unadapted(site: str, inputs: jax.Array, outputs: jax.Array) -> jax.Array:
@@ -49,12 +51,28 @@ _half_product.defvjp(lambda *inputs: (_half_product(*inputs), inputs), _half_pro
 def project(x: jax.Array, weight: jax.Array) -> jax.Array:
     """[..., in] times [out, in], in the weight's precision, to float32."""
     flat = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
-    if weight.dtype == jnp.float32:
+    if weight.dtype != jnp.float32:
+        product = _half_product(flat, weight)
+    elif len(flat) <= _FEW_ROWS:
+        # On a CPU, XLA repacks a product's second operand. The barrier keeps the few rows in that place.
+        product = jax.lax.optimization_barrier(jnp.einsum("oi,ti->ot", weight, flat, precision="highest")).T
+    else:
         # Accelerators round float32 operands by default, which would break parity with the CPU.
         product = jnp.einsum("ti,oi->to", flat, weight, precision="highest")
-    else:
-        product = _half_product(flat, weight)
     return product.reshape(*x.shape[:-1], -1)
+
+
+def in_blocks(scores: jax.Array) -> jax.Array:
+    """[..., n] as [..., blocks, size]. Maxima of blocks, and a look inside one, cost far less than argmax."""
+    return scores.reshape(*scores.shape[:-1], -1, math.gcd(scores.shape[-1], 128))
+
+
+def largest(scores: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The maximum along the last axis, and its first place."""
+    blocks = in_blocks(scores)
+    block = blocks.max(axis=-1).argmax(axis=-1)
+    inside = jnp.take_along_axis(blocks, block[..., None, None], axis=-2)[..., 0, :]
+    return inside.max(axis=-1), block * blocks.shape[-1] + inside.argmax(axis=-1)
 
 
 class Linear(nnx.Module):
@@ -77,8 +95,8 @@ class Norm(nnx.Module):
 class KeyValues(NamedTuple):
     """What attention reads: each [batch, heads, length, d_kv]."""
 
-    keys: jax.Array
-    values: jax.Array
+    keys: AnyArray
+    values: AnyArray
 
 
 class Attention(nnx.Module):
@@ -104,13 +122,35 @@ class Attention(nnx.Module):
         probe: Probe = NO_PROBE,
     ) -> jax.Array:
         """`x` is [batch, length, d_model]; `bias` holds positions and the mask."""
-        precision = "highest" if self.q.weight.dtype == jnp.float32 else None
-        einsum = functools.partial(jnp.einsum, precision=precision)
         queries = self._split(adapt("q", x, self.q(x)))
-        weights = jax.nn.softmax(einsum("bhqd,bhkd->bhqk", queries, context.keys) + bias)
-        mixed = einsum("bhqk,bhkd->bhqd", probe.drop(f"{self.unit}.weights", weights), context.values)
-        mixed = probe.gate(self.unit, mixed, axis=-3)
-        return probe.drop(self.unit, self.o(mixed.swapaxes(1, 2).reshape(*x.shape[:2], -1)))
+        weights = self._weights(self._einsum("bhqd,bhkd->bhqk", queries, context.keys) + bias, probe)
+        return self._output(self._einsum("bhqk,bhkd->bhqd", weights, context.values), probe)
+
+    def over_states(self, x: jax.Array, states: jax.Array, bias: jax.Array, probe: Probe) -> jax.Array:
+        """Attends to the encoder's `states`.
+
+        One token goes through K and V in place of the states, which then need no cache and no preparing.
+        """
+        if x.shape[1] > 1:
+            return self(x, self.key_values(states), bias, probe=probe)
+        k, v = (linear.weight[...].reshape(self.heads, -1, states.shape[-1]) for linear in (self.k, self.v))
+        queries = self._einsum("bhqd,hdm->bhqm", self._split(self.q(x)), k)
+        weights = self._weights(self._einsum("bhqm,bkm->bhqk", queries, states) + bias, probe)
+        return self._output(
+            self._einsum("bhqm,hdm->bhqd", self._einsum("bhqk,bkm->bhqm", weights, states), v), probe
+        )
+
+    def _einsum(self, subscripts: str, first: jax.Array, second: jax.Array) -> jax.Array:
+        return jnp.einsum(
+            subscripts, first, second, precision="highest" if self.q.weight.dtype == jnp.float32 else None
+        )
+
+    def _weights(self, scores: jax.Array, probe: Probe) -> jax.Array:
+        return probe.drop(f"{self.unit}.weights", jax.nn.softmax(scores))
+
+    def _output(self, mixed: jax.Array, probe: Probe) -> jax.Array:
+        mixed = probe.gate(self.unit, mixed, axis=-3).swapaxes(1, 2)
+        return probe.drop(self.unit, self.o(mixed.reshape(*mixed.shape[:2], -1)))
 
 
 class FeedForward(nnx.Module):

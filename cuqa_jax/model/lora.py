@@ -95,6 +95,10 @@ class Bank(NamedTuple):
     plugin: Plugin
     scales: Any
 
+    @property
+    def extra_blocks(self) -> int:
+        return 0
+
     @classmethod
     def padded(cls, plugins: Sequence[Plugin], scales: np.ndarray) -> "Bank":
         """Pads several plug-ins' joint rank to a power of two, so that few shapes compile."""

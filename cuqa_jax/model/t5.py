@@ -43,23 +43,22 @@ class DecoderBlock(nnx.Module):
         self,
         x: jax.Array,
         bias: jax.Array,
-        question: KeyValues,
+        question: jax.Array,
         question_bias: jax.Array,
         adapter: Adapt | None,
         cache: KeyValues | None = None,
-        step: jax.Array | int = 0,
+        steps: jax.Array | None = None,
         probe: Probe = NO_PROBE,
     ) -> tuple[jax.Array, KeyValues]:
-        """With a `cache`, `x` holds the one token at `step`."""
+        """`question` is the encoder's states. With a `cache`, `x` is each row's one token at `steps`."""
         adapt = adapter or layers.unadapted
         normed = self.attention_norm(x)
         past = self.attention.key_values(normed, adapt)
         if cache is not None:
-            past = jax.tree.map(
-                lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, step, 2), cache, past
-            )
+            write = jax.vmap(lambda old, new, step: jax.lax.dynamic_update_slice_in_dim(old, new, step, 1))
+            past = jax.tree.map(lambda old, new: write(old, new, steps), cache, past)
         x += self.attention(normed, past, bias, adapt, probe)
-        x += self.cross_attention(self.cross_attention_norm(x), question, question_bias, probe=probe)
+        x += self.cross_attention.over_states(self.cross_attention_norm(x), question, question_bias, probe)
         return x + self.feed_forward(self.feed_forward_norm(x), adapt, probe), past
 
 
@@ -148,9 +147,8 @@ class T5(nnx.Module):
         question_bias, blocks = layers.segment_mask(segments, state_segments), self.blocks_with(plug)
 
         def run(number: int, x: jax.Array) -> jax.Array:
-            block, own = blocks[number], probe.in_block("decoder", number)
-            question = block.cross_attention.key_values(states)
-            return block(x, bias, question, question_bias, plug.adapter(number), probe=own)[0]
+            own = probe.in_block("decoder", number)
+            return blocks[number](x, bias, states, question_bias, plug.adapter(number), probe=own)[0]
 
         x = probe.drop("targets", self.embed(ids))
         return self.through_decoder(

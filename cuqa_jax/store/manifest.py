@@ -10,7 +10,7 @@ from cuqa_jax.errors import StoreError
 from cuqa_jax.store import disk
 from cuqa_jax.store.history import History, Operation
 
-FORMAT = 2  # Format 1 has no `plugin.kind`, whose default is what its stores hold.
+FORMAT = 2  # Format 1 is this without `plugin.kind` and without the phases' check.json.
 FACTS_FILE = "facts.jsonl"
 
 

@@ -1,9 +1,9 @@
-"""The files of one phase: its facts, and an Orbax checkpoint for each part of its plug-in."""
+"""The files of one phase: its facts, an Orbax checkpoint for each part of its plug-in, and its last check."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from cuqa_jax.store.folder import StoreFolder
 from cuqa_jax.store.manifest import FACTS_FILE, Phase
 
 Plugin = list[dict[str, dict[str, Any]]]
+
+_CHECK_FILE = "check.json"
 
 
 def write_facts(folder: Path, facts: Sequence[Fact]) -> None:
@@ -27,6 +29,26 @@ def read_facts(store: StoreFolder, number: int, phase: Phase) -> list[Fact]:
         Fact(tuple(f["questions"]), f["answer"], tuple(f["aliases"]), tuple(f["ids"]), f["source"], f["line"])
         for f in saved
     ]
+
+
+class Check(NamedTuple):
+    """In `dtype`, greedy decoding gave each of the phase's questions its answer, but for the `doubtful`."""
+
+    dtype: str
+    doubtful: frozenset[str]
+
+
+def write_check(folder: Path, check: Check) -> None:
+    (folder / _CHECK_FILE).write_text(json.dumps({"dtype": check.dtype, "doubtful": sorted(check.doubtful)}))
+
+
+def read_check(store: StoreFolder, number: int, phase: Phase) -> Check | None:
+    if _CHECK_FILE not in phase.hashes:
+        return None
+    saved = json.loads(
+        (store.intact(store.phase(number), phase.hashes, _CHECK_FILE) / _CHECK_FILE).read_bytes()
+    )
+    return Check(saved["dtype"], frozenset(saved["doubtful"]))
 
 
 def part_name(part: int) -> str:

@@ -1,13 +1,19 @@
+import collections
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 
 from cuqa_jax.config import PRESETS, DecodingSettings, PluginSettings
+from cuqa_jax.data import packing
 from cuqa_jax.data.packing import Ragged
-from cuqa_jax.model import decoding, encoding, forcing, k_adapter, lora
+from cuqa_jax.model import checkpoint, decoding, encoding, forcing, generating, k_adapter, layers, lora
 from cuqa_jax.model import plugins as plugin_kinds
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.codes import fact_codes
+from cuqa_jax.model.probes import NO_PROBE
+from cuqa_jax.model.t5 import T5
 
 QUESTIONS = [f"who runs {'x' * n}{n}" for n in (1, 40, 3, 9, 150, 2, 5, 7, 11)]
 ROWS = np.arange(len(QUESTIONS))
@@ -31,7 +37,7 @@ def generate(backbone, plugins=(), positions=None, cumulative=False, settings=SH
     plugged = bank and decoding.Plugged(
         bank, plugin_kinds.gates(bank, np.broadcast_to(positions, len(ROWS)), cumulative), CODES
     )
-    generated = decoding.generate(backbone.model, backbone.encode(QUESTIONS), ROWS, settings, plugged)
+    generated = generating.generate(backbone.model, backbone.encode(QUESTIONS), ROWS, settings, plugged)
     return [one.tokens for one in generated]
 
 
@@ -101,3 +107,51 @@ def test_leads_match_a_plain_search(vocabulary):
     leads, rivals = jax.jit(forcing.leads)(logits, targets)
     np.testing.assert_array_equal(leads, logits[is_target].reshape(3, 20) - others.max(-1))
     np.testing.assert_array_equal(rivals, others.argmax(-1))
+
+
+def plain_greedy(model, states, plugged, steps):
+    """One question, with no cache, batch or shortcut: the whole decoder again for each token."""
+    tokens, log_probs = np.zeros((1, steps + 1), int), []
+    for step in range(steps):
+        scores = np.asarray(_next_scores(model, plugged, tokens, *states, step))
+        tokens[0, step + 1] = scores.argmax()
+        log_probs.append(scores.max())
+        if scores.argmax() == model.arch.eos_token_id:
+            break
+    return tokens[0, 1 : len(log_probs) + 1].tolist(), log_probs
+
+
+@jax.jit
+def _next_scores(model, plugged, tokens, states, segments, step):
+    plug = plugged.bank.opened(model, plugged.gates[:, None], plugged.codes[:, None], NO_PROBE)
+    return jax.nn.log_softmax(model.logits(model.decode(tokens, 0 * tokens, states, segments, plug))[0, step])
+
+
+def test_shared_slots_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, plugins):
+    model, steps = tiny_backbone.model, 40
+    questions = [f"who {n} runs {n * n} {'x' * (n % 29)}" for n in range(170)]
+    encoded, rows = tiny_backbone.encode(questions), np.arange(len(questions))
+    bank = plugin_kinds.bank(plugins, [16.0, 16.0])
+    plugged = decoding.Plugged(bank, plugin_kinds.gates(bank, rows % 3 - 1, False), fact_codes(questions))
+    settings = DecodingSettings(answer_tokens=steps)
+    # A token that ends some of the random model's answers early, and others never.
+    endless = generating.generate(model, encoded, rows[:8], settings, plugged)
+    seen = collections.Counter(token for one in endless for token in set(one.tokens[2:]))
+    end = min(seen, key=lambda token: abs(seen[token] - 5))
+    weights = checkpoint.named(model)
+    model = T5(dataclasses.replace(model.arch, eos_token_id=end), lambda name, shape: weights[name])
+
+    generated = generating.generate(model, encoded, rows, settings, plugged)
+    assert len({len(one.tokens) for one in generated} | {steps}) > 3
+    assert max(len(one.tokens) for one in generated) == steps
+    for row in rows[::4]:
+        positions, items = packing.lay_out([[row]], encoded.spans, 64)
+        states = encoded.states[positions], np.minimum(items, 0)
+        tokens, log_probs = plain_greedy(model, states, plugged.take(rows[row : row + 1]), steps)
+        assert generated[row].tokens == tokens
+        np.testing.assert_allclose(generated[row].log_probs, log_probs, atol=1e-3)
+
+
+def test_largest_is_argmax():
+    scores = np.random.default_rng(0).integers(50, size=(20, 384)).astype(np.float32)
+    np.testing.assert_array_equal(layers.largest(scores), (scores.max(-1), scores.argmax(-1)))

@@ -9,7 +9,7 @@ import yaml
 
 from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data.reading import read_questions
-from cuqa_jax.model import decoding
+from cuqa_jax.model import generating
 from cuqa_jax.model.backbone import Backbone
 from tests import tiny
 
@@ -75,7 +75,7 @@ def test_real_models_match(name, questions):
         (200, DecodingSettings(answer_tokens=40)),
         (40, DecodingSettings(answer_tokens=10, repetition_penalty=2.5)),
     ]:
-        ours = decoding.generate(backbone.model, encoded, np.arange(count), settings)
+        ours = generating.generate(backbone.model, encoded, np.arange(count), settings)
         assert ours == reference_tokens(reference, sequences[:count], settings)
 
 
