@@ -1,11 +1,12 @@
 import logging
 import sys
 
+import numpy as np
 import pytest
 
 from cuqa_jax import CuqaError, InputError, bridge
 from cuqa_jax.config import DecodingSettings
-from cuqa_jax.model import decoding
+from cuqa_jax.model import generating
 
 KEY = "made-up-key-123"
 
@@ -41,8 +42,8 @@ def test_calls_are_batched_and_cached_under_the_llms_name(tmp_path):
 def test_a_local_t5_replies_as_it_answers_questions(tiny_model, tiny_backbone, tmp_path):
     prompts = ["who is red", "where was the capital of blue born " * 20, "what"]
     llm = bridge.local_llm(tiny_model, answer_tokens=6, cache=tmp_path / "cache.sqlite")
-    expected = decoding.generate(
-        tiny_backbone.model, tiny_backbone.encode(prompts), [0, 1, 2], DecodingSettings(answer_tokens=6)
+    expected = generating.generate(
+        tiny_backbone.model, tiny_backbone.encode(prompts), np.arange(3), DecodingSettings(answer_tokens=6)
     )
     assert llm(prompts) == tiny_backbone.tokenizer.decode([one.tokens for one in expected])
     with pytest.raises(InputError, match="9,001 tokens"):
