@@ -30,11 +30,11 @@ class Reinforcement:
         reserved: The share of the questions that this stage keeps for itself. At 0, both stages see all.
     """
 
-    epochs: int = within(2, 0)
-    rate: float = within(3e-5, 0, 1)
+    epochs: int = within(3, 0)
+    rate: float = within(1e-4, 0, 1)
     samples: int = within(8, 2, 64)
-    token_cost: float = within(0.05, 0)
-    entropy: float = within(0.02, 0)
+    token_cost: float = within(0.1, 0)
+    entropy: float = within(0.01, 0)
     reserved: float = within(0.0, 0, 0.9)
 
 
