@@ -135,28 +135,26 @@ def _served(server: Server, questions: list[str], each: int) -> float:
 
 
 def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, int]:
-    """Questions a second. Each way runs once first, to compile any rare shape."""
-    ways = {
-        "python_all_at_once": lambda: _in_python(qa, questions, len(questions)),
-        "served_16_a_request": lambda: _served(server, questions, 16),
-        "python_32_at_a_time": lambda: _in_python(qa, questions, CLIENTS),
-        "served_1_a_request": lambda: _served(server, questions, 1),
+    """Questions a second."""
+    for batch in (questions[:CLIENTS], questions):
+        qa.ask(batch)  # loads the shapes, as the server has
+    return {
+        "python_all_at_once": round(_in_python(qa, questions, len(questions))),
+        "served_16_a_request": round(_served(server, questions, 16)),
+        "python_32_at_a_time": round(_in_python(qa, questions, CLIENTS)),
+        "served_1_a_request": round(_served(server, questions, 1)),
     }
-    rates = {}
-    for name, rate in ways.items():
-        rate()
-        rates[name] = round(rate())
-    return rates
 
 
 def _while_changing(server: Server, store: Path, facts: Path, questions: list[str]) -> dict[str, Any]:
     megabytes = [server.megabytes()]
+    rollbacks = [1, 2] * 3
     with clients(server.url, questions, 4) as exchanges:
-        for change in (("update", f"--facts={facts}"), ("rollback", "--to=1"), ("undo",), ("undo",)):
+        for change in [("update", f"--facts={facts}"), *(("rollback", f"--to={to}") for to in rollbacks)]:
             timed("cuqa_jax", *change, f"--store={store}")
             time.sleep(_SECONDS_A_STATE)
             megabytes.append(server.megabytes())
-    return audit(exchanges, QA(store), {1: 1, 2: 2, 3: 1, 4: 2, 5: 1}, questions) | {
+    return audit(exchanges, QA(store), dict(enumerate([1, 2, *rollbacks], 1)), questions) | {
         "slowest_seconds": round(max(exchange.seconds for exchange in exchanges), 1),
         "megabytes": megabytes,
     }

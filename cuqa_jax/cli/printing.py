@@ -167,6 +167,3 @@ def verification(result: results.Verification) -> Iterator[str]:
         questions = count(result.questions, "question")
         yield f"{count(result.files, 'file')} intact; {answered:,} of {questions} answered."
     yield from _misses("Not answered", result.unanswered)
-
-
-_count, _percent, _skipped = count, percent, skipped  # until cli/finetune.py has switched

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from cuqa_jax.engine.views import Part, View
 
-# Doubling meets every batch shape without knowing them.
-_SIZES = (1, 2, 4, 8, 16, 32, 64)
+# A test checks that these meet every batch shape.
+_SIZES = (1, 2, 4, 8, 16, 32, 128)
 _PARTS_MIXED = (2, 4, 8, 16)
 _QUESTION = "What is the capital of France?"
 
@@ -28,10 +28,12 @@ def plugged_batches(view: View, done: set[tuple[int, ...]]) -> Iterator[list[str
     Args:
         done: The mixtures of ranks that need no warming. Those warmed here are added.
     """
+    facts = view.ledger.facts
     asked: dict[Part, str] = {}
-    for wording in reversed(view.ledger.wordings):
+    # The shortest cost least, and fit the smallest shapes.
+    for wording in sorted(view.ledger.wordings, key=lambda w: len(w.question) + len(facts[w.owner].answer)):
         asked.setdefault(view.part_of(wording.owner), wording.question)
-    parts = list(asked)
+    parts = sorted(asked, reverse=True)
     for mixture in [[part] for part in parts] + [parts[:count] for count in _PARTS_MIXED]:
         ranks = tuple(sorted(view.manifest.phases[part.phase].rank for part in mixture))
         if ranks and ranks not in done:

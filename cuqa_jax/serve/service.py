@@ -57,11 +57,11 @@ class Service:
     def _latest(self) -> View:
         return self._opened.read(self._view)
 
-    def _answer(self, questions: list[str], manner: Manner) -> Reply:
+    def _answer(self, questions: list[str], manner: Manner, remember: bool = False) -> Reply:
         def answer(manifest: Manifest | None) -> Reply:
             view = self._view(manifest)
             answers = self._opened.answer(
-                view.manifest, None if manner.base else view, questions, manner.mode, manner.explain
+                view.manifest, None if manner.base else view, questions, manner.mode, manner.explain, remember
             )
             return Reply(answers, len(view.manifest.history.operations))
 
@@ -71,7 +71,7 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     async def _answer_batch(self, questions: list[str], manner: Manner) -> Reply:
-        reply = await self._in_thread(self._answer, questions, manner)
+        reply = await self._in_thread(self._answer, questions, manner, True)
         self.metrics.batches.observe(len(questions))
         if not manner.base:
             kinds = ("taught" if a.phase else "unsure" if a.unsure else "base" for a in reply.answers)

@@ -10,7 +10,7 @@ def test_ordinary_questions_compile_nothing_once_the_server_is_ready(qa, connect
     places = ["Zorbia", "Vintrop", "Ophira"]
     jax.config.update("jax_log_compiles", True)  # the model runs in another thread
     try:
-        for size in (1, 3, 7, 20, 50, 200):
+        for size in (1, 3, 7, 20, 50, 200, 400):
             asked = [f"Name the capital of {places[n % 3]}" + " " * n for n in range(size)]
             assert client.post("/ask", json={"questions": asked}).json()["answers"][0]["phase"] == 1
         assert "Compiling" not in caplog.text
