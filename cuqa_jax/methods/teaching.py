@@ -45,6 +45,8 @@ _SIZES = ((lessons.FEW_TOKENS, 16, 64), (np.inf, 64, 128))
 _PART_TOKENS = 6144
 _PLAIN_RANK = 256
 _C_RATE_FACTOR = 30.0
+# The `focused` rate is LoRA's. Whole blocks need gentler steps, and more so the deeper they are.
+_RATE_FACTORS = {"lora": 1.0, "k_adapter": 0.5, "k_adapter_3": 0.2}
 
 Report = Callable[[int, dict[str, float]], object]
 
@@ -175,8 +177,10 @@ def teach(
         The plug-in, and each wording's smallest lead over the whole vocabulary.
     """
     compiled, fresh, frozen, lesson = prepared
-    training, focused = settings.training, settings.training.schedule == "focused"
-    course = Focused(lesson, training, settings.plugin.conditioned) if focused else Epochs(lesson, training)
+    training, plugin = settings.training, settings.plugin
+    gentler = dataclasses.replace(training, learning_rate=training.learning_rate * _RATE_FACTORS[plugin.kind])
+    focused = training.schedule == "focused"
+    course = Focused(lesson, gentler, plugin.conditioned) if focused else Epochs(lesson, training)
 
     def record(step: int, loss: float) -> None:
         report(step, {"loss": loss, "learned": float(np.mean(course.state["leads"] > 0))})
