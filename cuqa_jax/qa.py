@@ -101,7 +101,9 @@ class QA:
         """
         asked = [questions] if isinstance(questions, str) else list(questions)
         answers = self._opened.read(
-            lambda m: self._opened.answer(m, self._opened.view_as_of(m, as_of), asked, answer, explain)
+            lambda m: self._opened.answer(
+                m, self._opened.view_as_of(m, as_of), asked, answer, explain, remember=True
+            )
         )
         return answers[0] if isinstance(questions, str) else answers
 

@@ -14,9 +14,7 @@ _LABELLED = (*_TEXTS, "label_column")
 _OWN = {
     "model": Flag(str, "A Hugging Face name or a folder."),
     "config": Flag(str, "A TOML file of settings. --config.key=value changes one."),
-    "text": Flag(
-        list, "A text file, a file with a text column, a TFDS name, or - for standard input. Repeatable."
-    ),
+    "text": Flag(list, "A text file, a file with a text column, a TFDS name, or - for standard input"),
     "steps": Flag(int, "How many steps to train. The default is three passes over the data."),
     "held_out": Flag(str, "More of the domain's text, to score before and after."),
     "general": Flag(str, "Text from outside the domain, to score before and after."),

@@ -96,7 +96,7 @@ def _naming(source: Source) -> Iterator[None]:
 
 
 def _open(source: Source, columns: dict[str, str], options: ReadOptions) -> Records:
-    named = {f"{_SHARED_NAMES[role]}_column": name for role, name in columns.items()}
+    named: dict[str, Any] = {f"{_SHARED_NAMES[role]}_column": name for role, name in columns.items()}
     need = Content.FACTS if "label" in columns else Content.QUESTIONS
     return reading.open_source(source, ReadOptions(**vars(options) | named), need)[2]
 
@@ -104,7 +104,7 @@ def _open(source: Source, columns: dict[str, str], options: ReadOptions) -> Reco
 def _rows(records: Records, columns: dict[str, str]) -> list[Labelled]:
     """The rows that have every column. The others join the records' problems."""
     names = dict.fromkeys(records.names or (name for fields in records.fields.values() for name in fields))
-    is_bare = not records.names and set(names) <= set(_SHARED_NAMES.values())
+    is_bare = not records.names and set(names) <= {_SHARED_NAMES[role] for role in columns}
     keys = {role: _SHARED_NAMES[role] if is_bare else column_key(name) for role, name in columns.items()}
     for role, key in keys.items():
         if names and key not in names:

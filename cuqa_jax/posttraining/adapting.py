@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
-from cuqa_jax import sharding
+from cuqa_jax import progress, sharding
 from cuqa_jax.model import seq2seq
 from cuqa_jax.model.probes import Units
 from cuqa_jax.model.t5 import T5
@@ -52,7 +52,14 @@ def measure(
     size = max(1, settings.batch_size // settings.accumulation)
     windows = corpus.sample(settings.importance_batches * size, settings.seed, _IMPORTANCE)
     batches = windows.batches(size, sharding.Layout.of(model).data_shards)
-    return importance.measure(model, batches, dtype, settings.seed, loss)
+    with progress.bar("Measuring importance", len(batches), "batches") as bar:
+
+        def counted() -> Iterator[seq2seq.Batch]:
+            for batch in batches:
+                yield batch
+                bar.update()
+
+        return importance.measure(model, counted(), dtype, settings.seed, loss)
 
 
 def shuffled(units: Units, seed: int) -> Units:

@@ -10,10 +10,10 @@ from cuqa_jax.model.probes import Units
 from cuqa_jax.posttraining import summary
 
 _KINDS = {
-    "heads": "self-attention heads",
-    "cross_heads": "cross-attention heads",
-    "hidden": "hidden neurons",
-    "output": "output neurons",
+    "heads": "Self-attention heads",
+    "cross_heads": "Cross-attention heads",
+    "hidden": "Hidden neurons",
+    "output": "Output neurons",
 }
 _METHODS = {
     "none": ("No mask", "#000000", "o"),
@@ -32,8 +32,8 @@ def heat_map(units: Units, path: str | os.PathLike[str]) -> None:
     for name, panel in panels.items():
         stack, kind = name.split(".")
         image = panel.imshow(units[name], vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-        panel.set_title(f"{stack.title()}: {_KINDS[kind]}", fontsize=10)
-        panel.set(xlabel="Unit", ylabel="Layer")
+        panel.set_title(_KINDS[kind], fontsize=10)
+        panel.set(xlabel="Unit", ylabel=f"{stack.title()} layer")
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(8, integer=True))
     figure.colorbar(image, ax=list(panels.values()), label="Importance (1 is frozen)", pad=0.01)
@@ -41,9 +41,9 @@ def heat_map(units: Units, path: str | os.PathLike[str]) -> None:
 
 
 def trade_off(runs: Sequence[summary.Run], path: str | os.PathLike[str]) -> None:
-    """Each run's general loss against its domain loss, from the base model on the left."""
+    """Each run's general loss against its domain loss, starting from the base model's."""
     groups = summary.grouped(runs)
-    figure = Figure(figsize=(5.5 * len(groups), 4.2), layout="constrained")
+    figure = Figure(figsize=(5.5 * len(groups), 4.6), layout="constrained")
     matched = {row.domain: row.matched_loss for row in summary.rows(runs)}
     for number, (domain, methods) in enumerate(groups.items(), 1):
         panel = figure.add_subplot(1, len(groups), number)
@@ -55,7 +55,9 @@ def trade_off(runs: Sequence[summary.Run], path: str | os.PathLike[str]) -> None
                 )
         if (level := matched[domain]) is not None:
             panel.axvline(level, color="grey", linestyle=":", label="Matched domain loss")
-            panel.legend(frameon=False)
         panel.set(title=domain, xlabel="Held-out domain loss (nats)", ylabel="General loss (nats)")
         panel.invert_xaxis()
+    lines = {line.get_label(): line for panel in figure.axes for line in panel.get_legend_handles_labels()[0]}
+    if lines:
+        figure.legend(handles=list(lines.values()), loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=100)

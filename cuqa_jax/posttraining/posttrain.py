@@ -18,6 +18,7 @@ from cuqa_jax.posttraining.settings import Settings
 from cuqa_jax.store import disk
 from cuqa_jax.training import importance, outputs
 from cuqa_jax.training.recording import recording
+from cuqa_jax.training.soft_masking import require_fit
 
 HEAT_MAP = "importance.png"
 
@@ -77,6 +78,8 @@ def posttrain(
     backbone = Backbone.load(model, "float32", model_shards=model_shards)
     corpora = {name: Corpus.of(backbone, texts.pop(name), settings.length) for name in list(texts)}
     corpus, inherited = corpora["training"], importance.load(backbone.folder)
+    if inherited is not None:
+        require_fit(inherited, backbone.model)
     scored = {
         name: own.sample(_SCORED_TRAINING_WINDOWS if own is corpus else len(own), 0)
         for name, own in corpora.items()

@@ -43,6 +43,7 @@ class Settings(Training):
     """
 
     mask: Literal["update", "gradient", "random", "none"] = "update"
+    learning_rate: float = within(3e-4, 1e-12)
     batch_size: int = within(4, 1)
     length: int = within(568, 8, 1024)
     contrast: float = within(0.0, 0)

@@ -44,7 +44,8 @@ class Row:
     """One method on one domain.
 
     Attributes:
-        matched_loss: The lowest domain loss that every post-training run on the domain reaches.
+        matched_loss: The lowest domain loss that every post-training run on the domain reaches, or None
+            if some run never improves on the base model.
         rise: How far the general loss has risen when the domain loss first falls to `matched_loss`.
     """
 
@@ -96,6 +97,7 @@ def grouped(runs: Sequence[Run]) -> dict[str, dict[str, list[Run]]]:
 def rows(runs: Sequence[Run]) -> list[Row]:
     table = []
     for domain, methods in grouped(runs).items():
-        best = [min(run.curve["domain"]) for run in runs if run.domain == domain and run.method != "base"]
-        table += [_row(own, max(best, default=None)) for own in methods.values()]
+        curves = [run.curve["domain"] for run in runs if run.domain == domain and run.method != "base"]
+        all_improve = curves and all(min(curve) < curve[0] for curve in curves)
+        table += [_row(own, max(map(min, curves)) if all_improve else None) for own in methods.values()]
     return table

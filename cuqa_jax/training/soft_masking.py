@@ -47,14 +47,18 @@ def scale_by_unimportance(
     return optax.GradientTransformation(init, update)
 
 
+def require_fit(importance: Units, model: T5) -> None:
+    if jax.tree.map(jnp.shape, importance) != jax.tree.map(jnp.shape, unit_gates(model.arch)):
+        raise InputError("The importance was measured on a model of another shape.")
+
+
 def of_weights(importance: Units, model: T5) -> T5:
     """Each weight's importance, in a shape that broadcasts to it.
 
     A head owns its rows of Q, K and V and its columns of O, and a neuron its incoming weights.
     Embeddings, position biases and norms belong to no unit.
     """
-    if jax.tree.map(jnp.shape, importance) != jax.tree.map(jnp.shape, unit_gates(model.arch)):
-        raise InputError("The importance was measured on a model of another shape.")
+    require_fit(importance, model)
 
     def of_weight(name: str, shape: tuple[int, ...]) -> jax.Array:
         if not (match := _MASKED_WEIGHT.fullmatch(name)):

@@ -49,6 +49,8 @@ def test_another_column_must_be_named(saved):
     path = saved("a.jsonl", '{"Body": "red", "question": "who"}')
     with pytest.raises(InputError, match=r"a.jsonl: no column is named 'text' \(--text_column\).*'body'"):
         read_texts(path)
+    with pytest.raises(InputError, match="no column is named 'text'"):
+        read_texts([{"question": "who", "answer": "red"}])
     assert read_texts(path, text_column="Body") == ["red"]
 
 

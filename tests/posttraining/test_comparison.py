@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from cuqa_jax.cli.main import main
 from cuqa_jax.config_files import read_config
 from cuqa_jax.errors import InputError
 from cuqa_jax.posttraining import comparison, domains, summary
@@ -44,7 +45,7 @@ def data(tmp_path, sentences):
     return tmp_path / "data"
 
 
-def test_the_comparison_reports_each_method_and_redoes_only_missing_runs(data, small_model, tmp_path):
+def test_the_comparison_reports_each_method_and_redoes_only_missing_runs(data, small_model, tmp_path, capsys):
     out = tmp_path / "out"
     base, update, random = rows = comparison.compare(data, out, model=small_model, config=CONFIG)
     assert (
@@ -59,7 +60,12 @@ def test_the_comparison_reports_each_method_and_redoes_only_missing_runs(data, s
     lost, *kept = sorted(out.glob("runs-*/*.json"))
     times = [path.stat().st_mtime_ns for path in kept]
     lost.unlink()
-    assert comparison.compare(data, out, model=small_model, config=CONFIG) == rows
+    flags = [f"--config.{name}={value}" for name, value in read_config(CONFIG).items()]
+    assert (
+        main(["posttrain", "compare", f"--data_dir={data}", f"--out={out}", f"--model={small_model}", *flags])
+        == 0
+    )
+    assert capsys.readouterr().out.splitlines()[2:] == [row.as_markdown() for row in rows]
     assert [path.stat().st_mtime_ns for path in kept] == times
     with pytest.raises(InputError, match="other data or settings"):
         comparison.compare(data, out, model=small_model, config=CONFIG | {"seeds": 3})
@@ -93,3 +99,9 @@ def test_the_shipped_configs_compare_all_methods_on_the_test_split():
     assert files
     for plan in (Comparison().override(read_config(file)) for file in files):
         assert (plan.methods, plan.split, plan.seeds) == (Comparison.methods, "test", 3)
+
+
+def test_nothing_is_matched_when_a_run_never_improves():
+    curves = {"none": [5, 6], "update": [5, 4]}
+    runs = [summary.Run("d", m, 0, {"domain": c, "general": [1, 2]}, [1], [1]) for m, c in curves.items()]
+    assert [(row.matched_loss, row.rise) for row in summary.rows(runs)] == [(None, None)] * 2

@@ -9,6 +9,7 @@ from cuqa_jax.model import checkpoint
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.probes import unit_gates
 from cuqa_jax.model.t5 import T5
+from cuqa_jax.training.recadam import recadam
 from cuqa_jax.training.soft_masking import scale_by_unimportance, soft_masked
 
 # Every matrix is square, so a mask along the wrong axis would broadcast without an error.
@@ -68,6 +69,17 @@ def test_importance_of_nine_tenths_leaves_a_tenth_unless_adam_cancels_it(order, 
         np.linalg.norm(movement(o)[name][3]) for o in (soft_masked(ADAMW, importance, order), ADAMW)
     )
     assert masked / plain == pytest.approx(share, rel=0.02)
+
+
+def test_the_mask_chains_with_recadam():
+    name, pulled = (
+        "decoder.block.0.layer.2.DenseReluDense.wo.weight",
+        recadam(1e-3, gamma=10, weight_decay=0.1),
+    )
+    moved = movement(soft_masked(pulled, importance_of("decoder.output", 0, 2, 1.0)))[name]
+    assert not moved[2].any()
+    np.testing.assert_allclose(moved[3], movement(pulled)[name][3], atol=1e-6)
+    assert moved[3].all()
 
 
 def test_the_transform_works_on_any_tree():
