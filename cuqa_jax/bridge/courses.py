@@ -107,7 +107,7 @@ class _Rounds:
 
 
 def pointwise_labels(question: Question, silver: Silver, hint: float) -> list[float]:
-    """An LLM misses half of what it is shown, so a passage also earns credit for holding an answer."""
+    """An LLM often misses what it is shown, so a passage also earns credit for holding an answer."""
     answers = [f" {normalize(answer)} " for answer in question.answers]
     holds = (any(answer in f" {normalize(passage)} " for answer in answers) for passage in question.passages)
     return [(1 - hint) * score + hint * held for score, held in zip(silver.alone, holds, strict=True)]

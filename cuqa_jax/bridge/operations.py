@@ -22,11 +22,18 @@ AnyBridge = str | os.PathLike[str] | Bridge
 
 @dataclasses.dataclass(frozen=True)
 class Choice:
-    """The bridge's choice for a question. `ids` count its candidates from 0, and `answer` is the LLM's."""
+    """The bridge's choice for a question.
+
+    Attributes:
+        ids: Of the chosen `passages`, among the question's candidates, from 0.
+        ranked: Every candidate's id, in order of point-wise score.
+        answer: The LLM's reply to `prompt`.
+    """
 
     question: str
     ids: Ids
     passages: list[str]
+    ranked: Ids
     prompt: str
     answer: str | None
 
@@ -83,12 +90,16 @@ def run(
     """Chooses each question's passages, and with an `llm` gets its answer."""
     bridge = _bridge(bridge)
     questions = with_candidates(data, bridge.settings, retriever, reading, answers=False)
-    trials = list(zip(questions, bridge.read(questions)[0], strict=True))
-    prompts = [judging.prompt(bridge.settings.prompt, *trial) for trial in trials]
+    written, ranked = bridge.read(questions)
+    prompts = [
+        judging.prompt(bridge.settings.prompt, *trial) for trial in zip(questions, written, strict=True)
+    ]
     answers = [None] * len(prompts) if llm is None else _llm(llm)(prompts)
     return [
-        Choice(question.text, ids, [question.passages[i] for i in ids], prompt, answer)
-        for (question, ids), prompt, answer in zip(trials, prompts, answers, strict=True)
+        Choice(question.text, ids, [question.passages[i] for i in ids], order, prompt, answer)
+        for question, ids, order, prompt, answer in zip(
+            questions, written, ranked, prompts, answers, strict=True
+        )
     ]
 
 

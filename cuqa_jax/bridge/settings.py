@@ -22,7 +22,8 @@ class Supervised:
 
 @dataclasses.dataclass(frozen=True)
 class Reinforcement:
-    """
+    """The policy-gradient stage.
+
     Attributes:
         samples: How many sequences are drawn for a question.
         token_cost: What 1,000 prompt tokens take off the reward.
@@ -40,7 +41,8 @@ class Reinforcement:
 
 @dataclasses.dataclass(frozen=True)
 class Settings(Checked):
-    """
+    """How a bridge reads, learns and is scored.
+
     Attributes:
         model: The T5 that becomes the bridge.
         candidates: Passages for a question. 0 is all that the data has, or five from a corpus.

@@ -18,11 +18,11 @@ from cuqa_jax.errors import CuqaError
 from cuqa_jax.training.outputs import require_new
 
 _PART_ENDS = {"train": 0.55, "dev": 0.7, "test": 1.0}
+_LINES = {"retriever": ("top_", "Retriever's top k"), "reranker": ("reranker_top_", "Reranker's top k")}
 _MARKS = {
     "no_retrieval": ("No retrieval", "x", "black"),
     "random": ("Random order", "v", "tab:gray"),
-    "reranker": ("Reranker", "s", "tab:green"),
-    "supervised": ("Bridge, supervised", "D", "tab:orange"),
+    "supervised": ("Bridge, supervised", "D", "tab:green"),
     "bridge": ("Bridge, reinforced", "o", "tab:red"),
     "silver": ("Silver ceiling", "*", "tab:purple"),
 }
@@ -56,12 +56,12 @@ def plot(out: str, files: Sequence[str]) -> None:
     figure = Figure(figsize=(5 * len(files), 4.2), layout="constrained")
     for axes, file in zip(figure.subplots(1, len(files), squeeze=False)[0], files, strict=True):
         results = json.loads(Path(file).read_bytes())
-        fixed = [result for name, result in results.items() if name.startswith("top_")] + [
-            results["retriever"]
-        ]
-        line = [r["prompt_tokens"] for r in fixed], [100 * r["exact_match"] for r in fixed]
-        axes.plot(*line, ".-", label="Retriever's top k")
-        axes.axvline(line[0][-1] / 2, color="gray", linestyle=":", label="Half the retriever's tokens")
+        for whole, (prefix, label) in _LINES.items():
+            points = [r for name, r in results.items() if name.startswith(prefix) or name == whole]
+            pairs = sorted((r["prompt_tokens"], 100 * r["exact_match"]) for r in points)
+            axes.plot(*zip(*pairs, strict=True), ".-", label=label)
+        half = results["retriever"]["prompt_tokens"] / 2
+        axes.axvline(half, color="gray", linestyle=":", label="Half the retriever's tokens")
         for name, (label, marker, color) in _MARKS.items():
             if result := results.get(name):
                 x, y = result["prompt_tokens"], 100 * result["exact_match"]

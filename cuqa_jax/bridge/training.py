@@ -50,7 +50,7 @@ def _best_top_k(questions: Sequence[Question], judge: Judge) -> int:
 
 
 def _divide(order: np.ndarray, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """Each stage's questions. A bridge is too sure of those it has imitated to learn caution from them."""
+    """Each stage's questions. On those that it has imitated, a bridge errs less than it will in use."""
     if not settings.supervised.epochs or not settings.reinforcement.epochs:
         return order[: len(order) * bool(settings.supervised.epochs)], order
     reserved = int(settings.reinforcement.reserved * len(order))
@@ -68,8 +68,10 @@ def train(
 ) -> Trained:
     started, calls = time.monotonic(), judge.llm.calls
     # Whatever may be refused comes before the LLM is paid.
-    if not any(question.passages for question in questions):
+    if not (most := max(len(question.passages) for question in questions)):
         raise InputError("No question has a passage to choose.")
+    if most == 1:
+        _log.warning("No question has more than one passage. Give several as a list, or pass --corpus.")
     backbone = Backbone.load(settings.model, "float32", model_shards=model_shards)
     inputs, layout = lay_out(questions, backbone.tokenizer, settings), sharding.Layout.of(backbone.model)
     policy = Policy(Symbols.of(backbone.tokenizer), settings.pointwise, precision(dtype))

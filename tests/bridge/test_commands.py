@@ -1,8 +1,10 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from cuqa_jax.bridge import study
+from cuqa_jax.bridge.settings import Settings
 from cuqa_jax.cli.main import main
 from tests.bridge import planted
 
@@ -64,3 +66,10 @@ def test_the_studys_parts_share_no_question(tmp_path):
     questions = [json.loads(line)["question"] for part in parts for line in part]
     assert all(parts)
     assert len(questions) == len(set(questions)) == 40
+
+
+@pytest.mark.parametrize("name", ["nq", "hotpotqa", "two_cores"])
+def test_the_shipped_configurations_load(name):
+    assert (
+        Settings().configured(Path(__file__).parents[2] / "configs" / "bridge" / f"{name}.toml") != Settings()
+    )

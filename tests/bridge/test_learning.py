@@ -18,6 +18,7 @@ def reward(folder):
 def test_supervised_training_drops_the_misleading_passage(trained):
     choices = bridge.run(HELD_OUT, trained / "supervised")
     assert [choice.passages for choice in choices] == [[f"the capital is {r['answer']}"] for r in HELD_OUT]
+    assert all(choice.ranked[:1] == choice.ids and len(choice.ranked) == 3 for choice in choices)
     passages = ["rumour says red", "who runs gold", "the capital is teal"]
     assert bridge.Bridge(trained).choose("what is the capital of 7?", passages) == passages[2:]
 
