@@ -26,7 +26,7 @@ from cuqa_jax.serve.settings import TOKEN_VARIABLE
 
 CLIENTS = 32
 
-_SECONDS_A_STATE = 4.0
+_SECONDS_A_STATE, _LOOKS_A_STATE = 6.0, 30
 _ROWS, _CORRECTED = 1536, 32
 _HEADERS = {"Content-Type": "application/json"}
 
@@ -146,14 +146,22 @@ def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, int]:
     }
 
 
+def _memory_range(server: Server) -> tuple[int, int]:
+    """The least and the most megabytes over a few seconds, since each batch's caches come and go."""
+    found = []
+    for _ in range(_LOOKS_A_STATE):
+        time.sleep(_SECONDS_A_STATE / _LOOKS_A_STATE)
+        found.append(server.megabytes())
+    return min(found), max(found)
+
+
 def _while_changing(server: Server, store: Path, facts: Path, questions: list[str]) -> dict[str, Any]:
-    megabytes = [server.megabytes()]
-    rollbacks = [1, 2] * 3
+    rollbacks = [1, 2] * 6
     with clients(server.url, questions, 4) as exchanges:
+        megabytes = [_memory_range(server)]
         for change in [("update", f"--facts={facts}"), *(("rollback", f"--to={to}") for to in rollbacks)]:
             timed("cuqa_jax", *change, f"--store={store}")
-            time.sleep(_SECONDS_A_STATE)
-            megabytes.append(server.megabytes())
+            megabytes.append(_memory_range(server))
     return audit(exchanges, QA(store), dict(enumerate([1, 2, *rollbacks], 1)), questions) | {
         "slowest_seconds": round(max(exchange.seconds for exchange in exchanges), 1),
         "megabytes": megabytes,

@@ -3,7 +3,10 @@
 import asyncio
 import collections
 import contextlib
+import ctypes
+import gc
 import logging
+import platform
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -23,6 +26,13 @@ _LONGEST_KEPT = 500  # characters of an unanswered question
 
 _log = logging.getLogger(__name__)
 _T = TypeVar("_T")
+
+
+def _free_old_states() -> None:
+    """Their plug-ins hang in reference cycles, and glibc keeps what is freed unless it is asked."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 class Service:
@@ -108,7 +118,9 @@ class Service:
                 if view is not self._warmed:
                     for questions in warming.plugged_batches(view, self._warm_ranks):
                         await self._in_thread(self._answer, questions, Manner())
-                self._warmed, self.fault = view, None
+                    self._warmed = view
+                    await self._in_thread(_free_old_states)
+                self.fault = None
             except Exception as error:  # whatever it is, a later state may be sound
                 if self.fault != str(error):
                     _log.error("%s", error)
