@@ -2,12 +2,19 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-SERVE = ["fastapi>=0.115", "prometheus-client", "uvicorn>=0.30"]
-BRIDGE = ["bm25s", "openai>=1.50", "sacrebleu>=2.4"]
+SERVE = [
+    "fastapi>=0.115",
+    "fastapi-offline>=1.7",
+    "httptools",
+    "prometheus-client",
+    "pydantic>=2.8",
+    "uvicorn>=0.30",
+]
+BRIDGE = ["bm25s>=0.3", "openai>=1.50", "sacrebleu>=2.4"]
 
 setup(
     name="cuqa_jax",
-    version="0.1.0",
+    version="0.2.0",
     description="Keep a closed-book QA model current without making it forget.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -3,5 +3,6 @@
 from cuqa_jax.errors import CuqaError, InputError, ModelError, StoreError
 from cuqa_jax.qa import QA
 from cuqa_jax.results import Answer
+from cuqa_jax.serve.feedback import Feedback
 
-__all__ = ["QA", "Answer", "CuqaError", "InputError", "ModelError", "StoreError"]
+__all__ = ["QA", "Answer", "CuqaError", "Feedback", "InputError", "ModelError", "StoreError"]

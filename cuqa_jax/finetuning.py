@@ -25,7 +25,7 @@ from cuqa_jax.model import seq2seq
 from cuqa_jax.model.backbone import Backbone, precision
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.rows import Problem, Row
-from cuqa_jax.training import importance, loop, outputs, recording
+from cuqa_jax.training import importance, loop, outputs, recording, supervised
 from cuqa_jax.training.selection import Selecting
 from cuqa_jax.training.snapshots import Snapshots
 
@@ -95,6 +95,7 @@ def train(
     with progress.bar("Fine-tuning", len(examples), "rows right") as bar:
 
         def report(step: int, loss: float) -> None:
+            supervised.require_finite(step, loss)
             record("finetune", step, {"loss": loss, "learned": float(np.mean(course.state["right"]))})
             bar.update(int(course.state["right"].sum()) - bar.n)
 

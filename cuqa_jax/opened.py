@@ -54,6 +54,7 @@ class Opened:
     ) -> None:
         self._changes = config_files.read_config(config)
         configured_model = self._changes.pop("model", None)
+        self._resolve = functools.cache(functools.partial(config_files.resolve, self._changes))
         self._model = os.fspath(model) if model else configured_model and str(configured_model)
         if store == "" or (store is None and not self._model):
             raise InputError("Give a store, or a model to use without one.")
@@ -87,7 +88,7 @@ class Opened:
         return manifest if manifest and (manifest.history.operations or not self._model) else None
 
     def settings(self, manifest: Manifest | None) -> Settings:
-        return config_files.resolve(self._changes, manifest.settings if manifest else None)
+        return self._resolve(manifest.settings if manifest else None)
 
     def limit_check(self, manifest: Manifest | None, held_out: bool = False) -> Check:
         from cuqa_jax.engine import limits
@@ -132,7 +133,9 @@ class Opened:
             raise InputError(f"answer must be one of {', '.join(MODES)}, not {mode!r}.")
         decoding, backbone = self.settings(manifest).decoding, self.session.backbone(manifest)
         check_questions(backbone.tokenizer, questions)
-        return answering.answer(backbone, view, questions, decoding, mode == "retrieve", explain, remember)
+        return answering.answer(
+            backbone, view, questions, decoding, answering.Manner(mode == "retrieve", explain, remember)
+        )
 
     def read(self, work: Callable[[Manifest | None], _T]) -> _T:
         """Starts `work` again if a compaction removed files from under it."""

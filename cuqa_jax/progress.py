@@ -30,6 +30,7 @@ def bar(description: str, total: int, unit: str) -> Any:
         file=sys.stderr if terminal else _LogLines(),
         delay=1,
         leave=False,
+        position=None if terminal else 0,  # a nested bar would log the codes that move a cursor
         miniters=0,
         mininterval=0.2 if terminal else 5,
         disable=bool(hosts.number()),

@@ -71,7 +71,13 @@ class QA:
 
     @overload
     def ask(  # type: ignore[overload-overlap]
-        self, questions: str, *, as_of: int | None = None, answer: Mode = "generate", explain: bool = False
+        self,
+        questions: str,
+        *,
+        as_of: int | None = None,
+        answer: Mode = "generate",
+        explain: bool = False,
+        remember: bool = True,
     ) -> Answer: ...
 
     @overload
@@ -82,6 +88,7 @@ class QA:
         as_of: int | None = None,
         answer: Mode = "generate",
         explain: bool = False,
+        remember: bool = True,
     ) -> list[Answer]: ...
 
     def ask(
@@ -91,6 +98,7 @@ class QA:
         as_of: int | None = None,
         answer: Mode = "generate",
         explain: bool = False,
+        remember: bool = True,
     ) -> Answer | list[Answer]:
         """Answers one question, or several in their order.
 
@@ -98,11 +106,12 @@ class QA:
             as_of: Answer as the model did just after this phase was made; 0 is the base model.
             answer: `retrieve` gives a matched fact's stored answer without generating it.
             explain: Fill in each answer's nearest facts.
+            remember: If false, stored questions are generated again too.
         """
         asked = [questions] if isinstance(questions, str) else list(questions)
         answers = self._opened.read(
             lambda m: self._opened.answer(
-                m, self._opened.view_as_of(m, as_of), asked, answer, explain, remember=True
+                m, self._opened.view_as_of(m, as_of), asked, answer, explain, remember
             )
         )
         return answers[0] if isinstance(questions, str) else answers

@@ -1,14 +1,17 @@
 """Where arrays live: batches are split along the mesh's `data` axis, base weights along `model`."""
 
 import dataclasses
-from collections.abc import Sequence
-from typing import Any
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from cuqa_jax.errors import InputError
+
+_T = TypeVar("_T")
 
 # Weights are [out, in]. Splitting one matrix's outputs and the next one's inputs needs a single sum.
 _SPLIT_AXIS = {
@@ -67,7 +70,7 @@ class Layout:
 
     def split(self, batch: Any) -> Any:
         """The first axis must be a multiple of `data_shards`."""
-        return place(batch, self.by_rows)
+        return batch if self.mesh.size == 1 else place(batch, self.by_rows)  # a call moves it faster
 
 
 def place(tree: Any, sharding: NamedSharding) -> Any:
@@ -77,6 +80,12 @@ def place(tree: Any, sharding: NamedSharding) -> Any:
     return jax.tree.map(
         lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), tree
     )
+
+
+def one_ahead(work: Iterator[_T]) -> Iterator[_T]:
+    """Starts each piece of work before handing out the last, so the devices never wait for the host."""
+    first = list(itertools.islice(work, 1))
+    return (this for this, _ in itertools.pairwise(itertools.chain(first, work, first)))
 
 
 def fetch(array: Any) -> np.ndarray:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# An example job for update, ask, eval, compact or verify. Activate the environment, then:
+# An example job for update, ask, eval, finetune, posttrain and the like. Activate the environment, then:
 #   sbatch launch/slurm.sbatch update --store=SHARED_DIR --facts=SHARED_FILE
 #
 # JAX gives each task the GPU whose number is its local rank. So ask for as many tasks as GPUs on a node,

@@ -34,10 +34,16 @@ run() {
   # gcloud repeats a command whose connection drops. Workers start each id only once.
   local id
   id=$(date -u +%Y%m%d-%H%M%S)-$$
-  case $1 in
-    update | ask | eval | compact | verify) on_workers all run "$id" "$1" --distributed "${@:2}" ;;
+  case $1:${2:-} in
+    posttrain:compare) on_workers all run "$id" "$@" ;;
+    classify:?*) on_workers all run "$id" "$1" "$2" --distributed "${@:3}" ;;
+    update:* | ask:* | eval:* | compact:* | verify:* | rebase:* | finetune:* | posttrain:*)
+      on_workers all run "$id" "$1" --distributed "${@:2}"
+      ;;
     # The workers share one store: four of them would undo four operations.
-    log | rollback | drop | restore | undo | retract) on_workers 0 run_on_cpu "$id" "$@" ;;
+    log:* | rollback:* | drop:* | restore:* | undo:* | retract:* | feedback:*)
+      on_workers 0 run_on_cpu "$id" "$@"
+      ;;
     *) on_workers all run "$id" "$@" ;;
   esac
 }

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 from pathlib import Path
 
@@ -29,3 +30,20 @@ def store(tmp_path):
 @pytest.fixture
 def qa(store, tiny_model):
     return QA(store, tiny_model)
+
+
+@pytest.fixture(autouse=True)
+def remembered_answers_are_checked(monkeypatch):
+    """In every test, a remembered answer must be the one that the model generates now."""
+    ask = QA.ask
+
+    def checked(self, questions, **options):
+        questions = questions if isinstance(questions, str) else list(questions)
+        given = ask(self, questions, **options)
+        remembered = [a for a in ([given] if isinstance(questions, str) else given) if a.remembered]
+        if remembered:
+            afresh = ask(self, [a.question for a in remembered], **options | {"remember": False})
+            assert [dataclasses.replace(a, remembered=True) for a in afresh] == remembered
+        return given
+
+    monkeypatch.setattr(QA, "ask", checked)

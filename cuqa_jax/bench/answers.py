@@ -9,23 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from cuqa_jax.bench import updates, zsre
+from cuqa_jax.bench import timing, updates, zsre
 from cuqa_jax.bench.processes import timed
 from cuqa_jax.qa import QA
 
-_REPEATS = 3
 _UPDATES, _FACTS_EACH = 100, 10
 
 
 def _median_seconds(work: Callable[[], object]) -> float:
-    """After one run that loads and compiles."""
-    work()
-    seconds = []
-    for _ in range(_REPEATS):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return statistics.median(seconds)
+    return timing.median(work)["seconds"]
 
 
 def _speeds(store: Path, questions: list[str]) -> dict[str, float]:

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from cuqa_jax.bench import synthetic, workload
+from cuqa_jax.bench.flops import Weights
 from cuqa_jax.caches import keep_compiled_programs
 from cuqa_jax.config import PRESETS
 from cuqa_jax.methods import teaching
@@ -50,17 +51,6 @@ def _peak_flops(dtype: str, layout: Layout) -> float:
     )
 
 
-def _training_flops(arch: Architecture, adapted: int) -> int:
-    """The matmul work that one row needs, with no padding and with its encoder states cached."""
-    attention = arch.d_model * arch.d_attention
-    frozen = (
-        arch.num_decoder_layers * (6 * attention + 2 * arch.d_model * arch.d_ff)
-        + arch.vocab_size * arch.d_model
-    )
-    question = 2 * arch.num_decoder_layers * 2 * attention
-    return workload.ANSWER_TOKENS * (4 * frozen + 6 * adapted) + workload.QUESTION_TOKENS * question
-
-
 def measure(arch: Architecture = synthetic.LARGE) -> dict[str, Any]:
     keep_compiled_programs()
     device = jax.local_devices()[0]
@@ -100,11 +90,16 @@ def measure(arch: Architecture = synthetic.LARGE) -> dict[str, Any]:
         settings = dataclasses.replace(
             _PAPER.decoding, answer_tokens=workload.ANSWER_TOKENS, repetition_penalty=1.0
         )
-        return len(generating.generate(model, encoding.encode(model, questions), rows, settings, plugged))
+        return len(
+            generating.generate(model, encoding.encode(model, questions).of_each(rows), settings, plugged)
+        )
 
     trainable = sum(matrix.size for matrix in jax.tree.leaves(fresh))
     # Answering is timed first, while random weights still keep every answer at its full length.
     answers_per_second, rows_per_second = workload.per_second(answer), workload.per_second(train)
+    row_flops = Weights.of(arch).training_a_plugin(
+        workload.QUESTION_TOKENS, workload.ANSWER_TOKENS, trainable
+    )
     peak_bytes = (device.memory_stats() or {}).get("peak_bytes_in_use")
     return {
         "device": device.device_kind,
@@ -114,9 +109,7 @@ def measure(arch: Architecture = synthetic.LARGE) -> dict[str, Any]:
         "first_and_last_loss": [round(losses[0], 3), round(losses[-1], 3)],
         "training_rows_per_second": rows_per_second,
         "answers_per_second": answers_per_second,
-        "share_of_matmul_peak": round(
-            rows_per_second * _training_flops(arch, trainable) / _peak_flops(dtype, layout), 2
-        ),
+        "share_of_matmul_peak": round(rows_per_second * row_flops / _peak_flops(dtype, layout), 2),
         "device_peak_gb": peak_bytes and round(peak_bytes / 1e9, 2),
     }
 

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 import transformers
 
-from cuqa_jax.bench import peft_update, workload
+from cuqa_jax.bench import workload
+from cuqa_jax.bench.sides.torch_training import with_lora
 
 
 def measure() -> dict[str, Any]:
@@ -16,9 +17,7 @@ def measure() -> dict[str, Any]:
     config = transformers.T5Config(d_model=1024, d_ff=4096, num_heads=16, num_layers=24)
     config.decoder_start_token_id = 0
     with torch.device(device):
-        model, train_on = peft_update.with_lora(
-            transformers.T5ForConditionalGeneration(config).to(dtype), 4e-4
-        )
+        model, train_on = with_lora(transformers.T5ForConditionalGeneration(config).to(dtype), 256, 4e-4)
     count = workload.BATCH_ROWS * workload.scale(on_gpu)
     questions, answers = (
         torch.tensor(workload.sequences(count, length), device=device).split(workload.BATCH_ROWS)

@@ -4,11 +4,20 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuqa_jax.errors import CuqaError
+
+# A process inherits its parent's peak memory, so a small one in between starts and measures it.
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+print("", time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 class Timed(NamedTuple):
@@ -21,17 +30,20 @@ class Timed(NamedTuple):
         return json.loads(self.output)
 
 
-def timed(module: str, *arguments: object, env: Mapping[str, str] | None = None) -> Timed:
-    """Runs `python -m module` to its end."""
-    command = [sys.executable, "-m", module, *map(str, arguments)]
-    started = time.perf_counter()
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, text=True, env={**os.environ, **(env or {})}
-    ) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+def timed(program: str | Path, *arguments: object, env: Mapping[str, str] | None = None) -> Timed:
+    """Runs a module or a script to its end."""
+    command = [sys.executable, "-m" if isinstance(program, str) else "-P", str(program), *map(str, arguments)]
+    run = subprocess.run(
+        [sys.executable, "-Sc", _MEASURE, *command],
+        stdout=subprocess.PIPE,
+        text=True,
+        env={**os.environ, **(env or {})},
+    )
+    if run.returncode:
         raise CuqaError(f"{' '.join(command)} failed.")
-    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return Timed(round(time.perf_counter() - started, 2), round(peak_bytes / 1e9, 2), output)
+    output, seconds, peak = run.stdout.rsplit(" ", 2)
+    return Timed(
+        round(float(seconds), 2),
+        round(int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e9, 2),
+        output,
+    )

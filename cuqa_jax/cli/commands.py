@@ -44,7 +44,13 @@ def ask(options: Options) -> None:
         raise InputError("Put the question in quotes. For several questions, use --questions=FILE.")
     qa = _open_to_answer(options)
     questions = options.arguments or qa.read_questions(options["questions"], **options.reading)
-    answers = qa.ask(questions, as_of=options["as_of"], answer=options["answer"], explain=options["explain"])
+    answers = qa.ask(
+        questions,
+        as_of=options["as_of"],
+        answer=options["answer"],
+        explain=options["explain"],
+        remember=not options["afresh"],
+    )
     show(options, answers, functools.partial(printing.answer, explain=options["explain"]))
     if not (options["json"] or options["explain"] or hosts.number()):
         sys.stdout.flush()  # doubts follow on standard error, so that scripts read one line an answer
@@ -109,7 +115,7 @@ _ANSWERING = ("store", "json", "as_of", "answer", *MODEL, *READING)
 COMMANDS = {
     "demo": Command(demo, (), ("model", "store")),
     "update": Command(update, ("store", "facts"), ("name", "metrics", "json", *MODEL, *READING)),
-    "ask": Command(ask, (), ("questions", "explain", *_ANSWERING), '["QUESTION"]'),
+    "ask": Command(ask, (), ("questions", "explain", "afresh", *_ANSWERING), '["QUESTION"]'),
     "eval": Command(evaluate, ("facts",), ("paraphrases", "unrelated", "predictions", *_ANSWERING)),
     "log": Command(log, ("store",), ("json",)),
     "rollback": Command(rollback, ("store", "to"), ("json",)),

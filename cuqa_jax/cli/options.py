@@ -55,6 +55,7 @@ _INTEGERS = {
 _SWITCHES = {
     "json": "Print JSON.",
     "explain": "Show the nearest facts, with their scores and phases.",
+    "afresh": "Generate the answers to stored questions again, instead of remembering them.",
     "skip_bad_rows": "Report bad rows and go on without them.",
     "distributed": "Join the other hosts of this Cloud TPU slice or Slurm job.",
     "allow_loss": "Go on even if retraining fails to learn an answer that the store gives now.",

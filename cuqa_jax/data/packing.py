@@ -81,17 +81,18 @@ def pack_batches(
     shapes: Sequence[Sequence[int]],
     tokens: Sequence[int],
     multiple: int = 1,
-    small: Sequence[int] = (),
+    small: Sequence[Sequence[int]] = (),
 ) -> Iterator[tuple[Bins, Sequence[int]]]:
     """Yields batches of bins with their widths. Each item goes to the first of `shapes` that holds it.
 
     A batch has one of the `tokens` counts on its first side. Empty bins fill it up, and then to a
     `multiple` of rows, which therefore never changes what a batch holds. If all the items fit one bin of
-    the shape `small`, that is the only batch.
+    a `small` shape, that is the only batch.
     """
-    if small and len(lengths) and (lengths.sum(axis=0) <= small).all():
-        yield filled([list(range(len(lengths)))], 1, multiple), small
-        return
+    for widths in small if len(lengths) else ():
+        if (lengths.sum(axis=0) <= widths).all():
+            yield filled([list(range(len(lengths)))], 1, multiple), widths
+            return
     waiting = np.ones(len(lengths), bool)
     for widths in shapes:
         items = np.flatnonzero(waiting & (lengths <= widths).all(axis=1))

@@ -1,7 +1,9 @@
 """From questions to answers: select a fact, open its gate, decode."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +30,7 @@ class Output(NamedTuple):
     """Of each token, where the decoding loop ran."""
 
 
-def _outputs(backbone: Backbone, generated: list[decoding.Generated]) -> list[Output]:
+def outputs(backbone: Backbone, generated: list[decoding.Generated]) -> list[Output]:
     texts = backbone.tokenizer.decode([one.tokens for one in generated])
     return [
         Output(text, one.tokens[-1] != backbone.tokenizer.eos_id, one.log_probs)
@@ -36,10 +38,24 @@ def _outputs(backbone: Backbone, generated: list[decoding.Generated]) -> list[Ou
     ]
 
 
-def generate_base(
-    backbone: Backbone, encoded: encoding.Encoded, rows: np.ndarray, settings: DecodingSettings
-) -> list[Output]:
-    return _outputs(backbone, generating.generate(backbone.model, encoded, rows, settings))
+class Unfinished(NamedTuple):
+    """A question behind a closed gate, which the base model has yet to decode from its encoder `states`."""
+
+    answer: Answer
+    states: np.ndarray
+
+    def finished(self, output: Output) -> Answer:
+        confidence = novelty.confidence(output.log_probs)
+        doubts: dict[str, Any] = {"confidence": confidence, "unsure": novelty.is_unsure(confidence)}
+        return dataclasses.replace(self.answer, answer=output.text, truncated=output.truncated, **doubts)
+
+
+def finish(
+    backbone: Backbone, begun: Sequence[Answer | Unfinished], settings: DecodingSettings
+) -> list[Answer]:
+    states = [one.states for one in begun if isinstance(one, Unfinished)]
+    generated = iter(outputs(backbone, generating.generate(backbone.model, states, settings)))
+    return [one.finished(next(generated)) if isinstance(one, Unfinished) else one for one in begun]
 
 
 def generate_plugged(
@@ -70,12 +86,48 @@ def generate_plugged(
             (leads <= forcing.SURE_LEAD) | (pairs.answers.lengths > settings.answer_tokens)
         )
     # The user's spelling stands for the same tokens, and keeps the characters that T5 lacks.
-    outputs = [Output(fact.answer, False) for fact in facts]
-    generated = generating.generate(backbone.model, encoded, rows[unsure], settings, plugged.take(unsure))
-    for i, one, output in zip(unsure, generated, _outputs(backbone, generated), strict=True):
+    given = [Output(fact.answer, False) for fact in facts]
+    generated = generating.generate(
+        backbone.model, encoded.of_each(rows[unsure]), settings, plugged.take(unsure)
+    )
+    for i, one, output in zip(unsure, generated, outputs(backbone, generated), strict=True):
         if one.tokens != drafts[i]:
-            outputs[i] = output
-    return outputs
+            given[i] = output
+    return given
+
+
+class Manner(NamedTuple):
+    """How to answer.
+
+    Attributes:
+        retrieve: Gives a matched fact's stored answer.
+        explain: Adds the nearest facts.
+        remember: Lets stored questions have the answers that were generated for them in their update.
+    """
+
+    retrieve: bool = False
+    explain: bool = False
+    remember: bool = False
+
+
+PLAINLY = Manner()
+
+
+def begin(
+    backbone: Backbone,
+    view: View | None,
+    questions: Sequence[str],
+    settings: DecodingSettings,
+    manner: Manner,
+) -> list[Answer | Unfinished]:
+    """All that depends on the store. Without a `view`, every gate is closed."""
+    begun: dict[str, Answer | Unfinished] = {}
+    if manner.remember and view and not manner.retrieve and not manner.explain:
+        begun = {question: known for question in questions if (known := view.remembered(question))}
+    if rest := [question for question in dict.fromkeys(questions) if question not in begun]:
+        batch = _Batch(backbone, view, rest, settings, manner)
+        begun |= dict(zip(rest, batch.begin(), strict=True))
+    return [begun[question] for question in questions]
 
 
 def answer(
@@ -83,27 +135,24 @@ def answer(
     view: View | None,
     questions: Sequence[str],
     settings: DecodingSettings,
-    retrieve: bool = False,
-    explain: bool = False,
-    remember: bool = False,
+    manner: Manner = PLAINLY,
 ) -> list[Answer]:
-    """Answers questions that are within the limits. Without a `view`, the base model answers them all.
-
-    Args:
-        remember: Lets stored questions have the answers that were generated for them in their update.
-    """
+    """Answers questions that are within the limits. Without a `view`, the base model answers them all."""
     distinct = list(dict.fromkeys(questions))
     if hosts.several():
         hosts.require_same(repr((distinct, view and view.state.identity())).encode(), "questions and store")
     answers: dict[str, Answer] = {}
-    if remember and view and not retrieve and not explain:
-        answers = {question: known for question in distinct if (known := view.remembered(question))}
-        distinct = [question for question in distinct if question not in answers]
     with progress.bar("Answering", len(distinct), "questions") as bar:
         for start in range(0, len(distinct), _QUESTIONS_AT_ONCE):
-            batch = _Batch(backbone, view, distinct[start : start + _QUESTIONS_AT_ONCE], settings, explain)
-            answers |= {answer.question: answer for answer in batch.answers(retrieve)}
-            bar.update(len(batch.questions))
+            some = distinct[start : start + _QUESTIONS_AT_ONCE]
+            answers |= dict(
+                zip(
+                    some,
+                    finish(backbone, begin(backbone, view, some, settings, manner), settings),
+                    strict=True,
+                )
+            )
+            bar.update(len(some))
     return [answers[question] for question in questions]
 
 
@@ -114,10 +163,10 @@ class _Batch:
         view: View | None,
         questions: list[str],
         settings: DecodingSettings,
-        explain: bool,
+        manner: Manner,
     ) -> None:
         self.backbone, self.view, self.questions, self.settings = backbone, view, questions, settings
-        self.explain = explain
+        self.manner = manner
         self.matches = [Match(None, 0.0, ())] * len(questions)
         self.matched: dict[int, Wording] = {}
         self.inputs = list(questions)
@@ -125,11 +174,11 @@ class _Batch:
         if view is not None and view.ledger.wordings:
             self._select(view)
 
-    def _encode(self, rows: Sequence[int]) -> encoding.Encoded:
+    def _encoding(self, rows: Iterable[int]) -> Callable[[], encoding.Encoded]:
         tokens = limits.question_tokens(
             self.backbone.tokenizer, [self.inputs[i] for i in rows], self.settings
         )
-        return encoding.encode(self.backbone.model, tokens)
+        return encoding.begin(self.backbone.model, tokens)
 
     def _select(self, view: View) -> None:
         ledger, searched = view.ledger, []
@@ -137,31 +186,24 @@ class _Batch:
             if (number := view.memory.exact(question)) is not None:
                 self.inputs[i] = view.input_of(ledger.wordings[number])
                 self.matches[i] = Match(number, 1.0, ())
-            if number is None or self.explain:
+            if number is None or self.manner.explain:
                 searched.append(i)
-        space = view.session.key_space(view.manifest)
-        if space.needs_encoder:
-            self.encoded = self._encode(range(len(self.inputs)))
-            keys = space.keys(self.inputs, self.encoded)[searched]
-        else:
-            keys = space.keys([self.questions[i] for i in searched])
-        for i, match in zip(
-            searched, view.memory.match([self.questions[i] for i in searched], keys), strict=True
-        ):
+        space, asked = view.session.key_space(view.manifest), [self.questions[i] for i in searched]
+        # The encoder works while the selector does, unless its states are the keys or may not be needed.
+        needs_all = space.needs_encoder or not self.manner.retrieve
+        encode = functools.cache(self._encoding(range(len(self.inputs)))) if needs_all else lambda: None
+        keys = space.keys(self.inputs, encode())[searched] if space.needs_encoder else space.keys(asked)
+        for i, match in zip(searched, view.memory.match(asked, keys), strict=True):
             self.matches[i] = match
+        self.encoded = encode()
         # An approximate index may differ between hosts, and they must open the same gates.
         chosen = hosts.gather([-1 if match.wording is None else match.wording for match in self.matches])[0]
         self.matched = {i: ledger.wordings[number] for i, number in enumerate(chosen.tolist()) if number >= 0}
 
-    def _generate(self, wanted: list[int]) -> dict[int, Output]:
-        encoded = self.encoded or self._encode(wanted)
-        row_of = {i: i if self.encoded else row for row, i in enumerate(wanted)}
-        closed = [i for i in wanted if i not in self.matched]
-        rows = np.array([row_of[i] for i in closed], int)
-        outputs = dict(zip(closed, generate_base(self.backbone, encoded, rows, self.settings), strict=True))
-        if (view := self.view) is None:
-            return outputs
-        parts = {i: view.part_of(self.matched[i].owner) for i in wanted if i in self.matched}
+    def _open(self, view: View, encoded: encoding.Encoded, row_of: dict[int, int]) -> dict[int, Output]:
+        """The outputs of those questions in `row_of` that matched a fact."""
+        given: dict[int, Output] = {}
+        parts = {i: view.part_of(self.matched[i].owner) for i in row_of if i in self.matched}
         for group in view.banks_for(list(parts.values())):
             positions = {part: position for position, part in enumerate(group)}
             opened = [i for i, part in parts.items() if part in positions]
@@ -174,32 +216,30 @@ class _Batch:
             facts = [view.ledger.facts[self.matched[i].owner] for i in opened]
             rows = np.array([row_of[i] for i in opened])
             generated = generate_plugged(self.backbone, encoded, rows, facts, bank, gates, self.settings)
-            outputs |= dict(zip(opened, generated, strict=True))
-        return outputs
+            given |= dict(zip(opened, generated, strict=True))
+        return given
 
-    def answers(self, retrieve: bool) -> list[Answer]:
-        generated = self._generate(
-            [i for i in range(len(self.questions)) if not (retrieve and i in self.matched)]
+    def begin(self) -> list[Answer | Unfinished]:
+        retrieve = self.manner.retrieve
+        view, wanted = (
+            self.view,
+            [i for i in range(len(self.questions)) if not (retrieve and i in self.matched)],
         )
-        facts = self.view.ledger.facts if self.view else {}
-        answers = []
+        encoded = self.encoded or self._encoding(wanted)()
+        row_of = {i: i if self.encoded else row for row, i in enumerate(wanted)}
+        generated = self._open(view, encoded, row_of) if view else {}
+        begun: list[Answer | Unfinished] = []
         for i, (question, match) in enumerate(zip(self.questions, self.matches, strict=True)):
-            wording = self.matched.get(i)
-            output = generated.get(i) or Output(facts[self.matched[i].owner].answer, False)
-            confidence = None if wording else novelty.confidence(output.log_probs)
-            answers.append(
-                Answer(
-                    question,
-                    output.text,
-                    wording.owner.phase if wording else None,
-                    match.score,
-                    wording.question if wording else None,
-                    "generated" if i in generated else "retrieved",
-                    output.truncated,
-                    novelty.nearest(self.view, match) if self.view and self.explain else (),
-                    confidence,
-                    novelty.is_unsure(confidence),
-                    novelty.choices(self.view, match) if self.view else (),
-                )
-            )
-        return answers
+            nearest = novelty.nearest(view, match) if view and self.manner.explain else ()
+            known: dict[str, Any] = {
+                "score": match.score,
+                "nearest": nearest,
+                "choices": novelty.choices(view, match) if view else (),
+            }
+            if not (view and (wording := self.matched.get(i))):
+                begun.append(Unfinished(Answer(question, "", **known), *encoded.of_each([row_of[i]])))
+                continue
+            text, truncated, _ = generated.get(i) or Output(view.ledger.facts[wording.owner].answer, False)
+            known |= {"matched": wording.question, "origin": "generated" if i in generated else "retrieved"}
+            begun.append(Answer(question, text, wording.owner.phase, truncated=truncated, **known))
+        return begun

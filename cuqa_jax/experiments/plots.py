@@ -51,13 +51,16 @@ def _over_phases(figure: Figure, results: Results) -> None:
         for sample in range(len(phases) + 1):
             points: list[tuple[float, float]] = []
             for number, phase in enumerate(phases):
-                if sample <= number + 1:
+                if sample <= number + 1 and not phase["curve"]:
+                    points.append((number + 1, 100 * phase["dev"][1 + sample]))
+                elif sample <= number + 1:
                     epochs, accuracy = _curve(phase, sample, 1)
-                    last = phase["epoch"] or 1
+                    last = phase["epoch"]
                     points += zip(
                         number + epochs[epochs <= last] / last, accuracy[epochs <= last], strict=True
                     )
-            panel.plot(*zip(*points, strict=True), label=f"Phase {sample}" if sample else "Source")
+            style = "-" if phases[0]["curve"] else "o--"
+            panel.plot(*zip(*points, strict=True), style, label=f"Phase {sample}" if sample else "Source")
         panel.set(title=name_of(result), xlabel="Phases learned", xticks=range(len(phases) + 1))
     figure.supylabel("Development accuracy (%)", fontsize="medium")
 

@@ -34,7 +34,7 @@ _THRESHOLDS = np.linspace(0, 1, 21).round(2).tolist()
 class _Asked(NamedTuple):
     """Questions, each with θ_old's answer, and the cosine, phase and answer of its nearest taught one."""
 
-    encoded: encoding.Encoded
+    states: list[np.ndarray]
     closed: list[str]
     scores: np.ndarray
     phases: np.ndarray
@@ -83,11 +83,12 @@ class _Selector:
             list(self._taught.values()),
         )
         _, phases, stored = zip(*(taught[one.wording] for one in nearest), strict=True)
-        closed = answering.generate_base(
-            self._setup.backbone(), encoded, np.arange(len(questions)), self._setup.decoding
+        backbone, states = self._setup.backbone(), encoded.of_each(range(len(questions)))
+        closed = answering.outputs(
+            backbone, generating.generate(backbone.model, states, self._setup.decoding)
         )
         scores = np.array([one.score for one in nearest])
-        return _Asked(encoded, [output.text for output in closed], scores, np.array(phases), list(stored))
+        return _Asked(states, [output.text for output in closed], scores, np.array(phases), list(stored))
 
 
 class Retrieval:
@@ -130,9 +131,7 @@ class Plugins:
             bank, (asked.phases if self._gated else np.full(count, phases)) - 1, cumulative=True
         )
         plugged = decoding.Plugged(bank, gates, np.zeros((count, CODE_SIZE), np.int8))
-        generated = generating.generate(
-            backbone.model, asked.encoded, np.arange(count), self._setup.decoding, plugged
-        )
+        generated = generating.generate(backbone.model, asked.states, self._setup.decoding, plugged)
         return backbone.tokenizer.decode([one.tokens for one in generated])
 
     def learn(self, phase: int, rows: list[Row], dev: Development) -> Learned:
@@ -208,7 +207,8 @@ class Store:
 
     def answer(self, questions: list[str]) -> list[Reply]:
         generated, stored = (
-            self._qa.ask(questions, as_of=self._phase, answer=mode) for mode in ("generate", "retrieve")
+            self._qa.ask(questions, as_of=self._phase, answer=mode, remember=False)
+            for mode in ("generate", "retrieve")
         )
         return [
             Reply(one.answer, one.score, None if one.phase is None else other.answer)

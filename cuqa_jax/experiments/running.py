@@ -1,6 +1,7 @@
 """Runs an experiment. A run is kept under a hash of what decides it, so experiments share their runs."""
 
 import dataclasses
+import functools
 import importlib.metadata
 import json
 import logging
@@ -82,25 +83,20 @@ class _Experiment:
             _learner(run, self._setup)
         rows = knowledge.read_files(plan.files, data_dir)
         self._knowledge = {run.data: knowledge.split(rows, run.data) for run in plan.runs}
-        self._fingerprint = Backbone.load(
-            settings.model, self._setup.dtype, model_shards=model_shards
-        ).fingerprint
-
-    def _source_identity(self, run: Run) -> str:
-        settings, source = self.plan.settings, self._knowledge[run.data][0].taught
-        trained = (source, settings.source, settings.seed) if settings.train_source else ()
-        return _digest(self._fingerprint, self._setup.dtype, trained)
+        self._fingerprint = functools.cache(
+            lambda model: Backbone.load(model, self._setup.dtype, model_shards=model_shards).fingerprint
+        )
+        self._fingerprint(settings.model)
 
     def _old_model(self, run: Run) -> str:
-        settings, setup = self.plan.settings, self._setup
+        settings, setup, taught = self.plan.settings, self._setup, self._knowledge[run.data][0].taught
         if not settings.train_source:
             return settings.model
-        folder = self.out / "models" / f"source-{self._source_identity(run)}"
-        with filelock.FileLock(self.out / "locks" / folder.name):
-            if not folder.exists():
+        config = settings.source.flat() | {"seed": settings.seed}
+        name = f"source-{_digest(self._fingerprint(settings.model), setup.dtype, taught, config)}"
+        with filelock.FileLock(self.out / "locks" / name):
+            if not (folder := self.out / "models" / name).exists():
                 _log.info("Training θ_old on the source facts.")
-                config = settings.source.flat() | {"seed": settings.seed}
-                taught = self._knowledge[run.data][0].taught
                 finetune(
                     settings.model,
                     taught,
@@ -113,11 +109,14 @@ class _Experiment:
 
     def result(self, run: Run, wait: bool) -> dict[str, Any] | None:
         """The run's record, or None if another process is making it and we do not `wait`."""
+        model, setup = self._old_model(run), self._setup
+        # Training on a GPU is not repeatable, so a run belongs to θ_old's weights and not to their recipe.
         shared = (
-            self._source_identity(run),
+            self._fingerprint(model),
             self._knowledge[run.data],
-            self._setup.decoding,
-            self._setup.seed,
+            setup.decoding,
+            setup.seed,
+            setup.dtype,
         )
         name = _digest(run.kind, sorted(run.settings.items()), shared)
         path, work = self.out / "runs" / f"{name}.json", self.out / "runs" / name
@@ -127,7 +126,7 @@ class _Experiment:
             return None
         with lock:
             if not path.exists():
-                setup = dataclasses.replace(self._setup, model=self._old_model(run), folder=work)
+                setup = dataclasses.replace(setup, model=model, folder=work)
                 _log.info("Running %s %s", run.method, " ".join(f"{k}={v}" for k, v in run.varied.items()))
                 work.mkdir(parents=True, exist_ok=True)
                 started = time.monotonic()

@@ -58,12 +58,7 @@ class FinetuneSettings(Checked):
         """Without the soft mask, which needs a model. Raises `InputError` for settings that diverge."""
         if self.method == "recadam":
             return _recadam(self.learning_rate, self.weight_decay, self.recadam)
-        return _adamw(self.weight_decay)
-
-
-@functools.cache
-def _adamw(decay: float) -> optax.GradientTransformation:
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1.0, eps=1e-6, weight_decay=decay))
+        return supervised.adamw(self.weight_decay, 1e-6)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,17 +19,24 @@ _TOKENS_A_SHOWING = 16
 _MOST_SHOWINGS = 4
 _READY_SHARE = 0.99
 _READY_SAFE_SHARE = 0.85
-_WARM_UP_STEPS = 4
-_LEAST_STEPS = 24  # A fact or two is learned sooner, but does not yet hold in other wordings.
-_LEAST_RATE = 0.15
-# Few facts hardly disturb each other, and larger steps give them leads that hold in more wordings.
-_FEW_TOKENS_RATE = 2.0
 _RATE_POWER = 0.5
 _ROUNDS_WITHOUT_GAIN = 6
 _SLOWDOWN = 0.6
 _LEAST_SLOWDOWN = 0.02
 _CHECKS_WITHOUT_GAIN = 4
 _LEAST_SAMPLED_TOKENS = 1536
+
+
+class _Pace(NamedTuple):
+    factor: float
+    warm_up_steps: int
+    least_rate: float
+    least_steps: int  # Facts are learned sooner, but do not yet hold in other wordings.
+
+
+_PACE = _Pace(1.0, 4, 0.15, 24)
+# Few facts hardly disturb each other, and larger steps give them leads that hold in more wordings.
+_FEW_TOKENS_PACE = _Pace(2.5, 2, 0.3, 14)
 
 
 class Focused:
@@ -51,6 +58,7 @@ class Focused:
         # Each token is a chance to go wrong, so a long answer needs more showings to hold in any wording.
         self._lengths = lesson.pairs.answers.lengths[lesson.facts[self._first]]
         self._showings = np.minimum(1 + self._lengths // _TOKENS_A_SHOWING, _MOST_SHOWINGS)
+        self._pace = _FEW_TOKENS_PACE if self._lengths.sum() <= FEW_TOKENS else _PACE
         always = np.zeros(lesson.vocabulary_size, bool)
         always[lesson.pairs.answers.ids] = True
         self._softmax_size = 1 << math.ceil(math.log2(always.sum() + _LEAST_SAMPLED_TOKENS))
@@ -108,12 +116,13 @@ class Focused:
         # Only a borrowed question shows that a fact holds in wordings that it never saw.
         self._most_lead = np.where(self._conditioned & ~borrows & (failed < 0), _SAFE_LEAD / 2, np.inf)
         unlearned = np.average(state["leads"] <= 0, weights=self._lengths)
-        rate = float(max(unlearned**_RATE_POWER, _LEAST_RATE) * state["slowdown"])
-        rate *= self.settings.learning_rate * (_FEW_TOKENS_RATE if self._lengths.sum() <= FEW_TOKENS else 1)
+        rate = float(max(unlearned**_RATE_POWER, self._pace.least_rate) * state["slowdown"])
+        rate *= self.settings.learning_rate * self._pace.factor
         for batch in lesson.batches(questions, lesson.facts[self._first[units]]):
             state["steps"] = state["steps"] + 1
             yield loop.Batch(
-                *self._softmax(batch, random), rate * min(1.0, float(state["steps"]) / _WARM_UP_STEPS)
+                *self._softmax(batch, random),
+                rate * min(1.0, float(state["steps"]) / self._pace.warm_up_steps),
             )
 
     def review(self, trainable: Any, outputs: list[forcing.Margins]) -> bool:
@@ -127,7 +136,7 @@ class Focused:
         state["round"] = state["round"] + 1
         over = state["round"] >= self.settings.max_rounds or state["slowdown"] < _LEAST_SLOWDOWN
         ready = np.mean(leads > 1) >= _READY_SHARE and np.mean(leads >= _SAFE_LEAD) >= _READY_SAFE_SHARE
-        if not over and (not ready or state["steps"] < _LEAST_STEPS):
+        if not over and (not ready or state["steps"] < self._pace.least_steps):
             return False
         return self._check(trainable) or over
 

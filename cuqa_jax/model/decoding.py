@@ -1,7 +1,7 @@
 """Greedy decoding: one compiled loop with a cache, in which each row is at its own step."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -80,6 +80,13 @@ class Progress(NamedTuple):
         )
 
 
+class Until(NamedTuple):
+    """Decoding pauses once at most `active` rows are at work, or after `steps` more tokens."""
+
+    active: AnyArray
+    steps: AnyArray
+
+
 def advance(
     model: T5,
     plugged: Plugged | None,
@@ -87,17 +94,17 @@ def advance(
     lengths: jax.Array,
     progress: Progress,
     caches: list[KeyValues] | None,
-    leave: jax.Array | int,
+    until: Until,
     penalty: float,
 ) -> tuple[Progress, list[KeyValues]]:
-    """Decodes until at most `leave` rows are active. A row ends at its end token or its most steps."""
+    """A row ends at its end token or its most steps."""
     rows, most, plug = jnp.arange(len(states)), progress.log_probs.shape[1], NO_PLUG
     if plugged:
         plug = plugged.bank.opened(model, plugged.gates[:, None], plugged.codes[:, None], NO_PROBE)
     stepper = Stepper(model, states, lengths, most, plug)
 
-    def step(state: tuple[Progress, list[KeyValues]]) -> tuple[Progress, list[KeyValues]]:
-        (tokens, log_probs, steps, active), caches = state
+    def step(state: Any) -> tuple[Progress, list[KeyValues], jax.Array]:
+        (tokens, log_probs, steps, active), caches, taken = state
         x, caches = stepper(tokens[rows, steps], jnp.minimum(steps, most - 1), caches)
         logits = model.logits(x)
         if penalty != 1:
@@ -106,16 +113,21 @@ def advance(
         best, chosen = layers.largest(logits)
         log_prob = -jnp.log(jnp.sum(jnp.exp(logits - best[:, None]), axis=-1))
         here = active[:, None] & (jnp.arange(most + 1) == steps[:, None] + 1)
-        return Progress(
-            jnp.where(here, chosen[:, None], tokens),
-            jnp.where(here[:, 1:], log_prob[:, None], log_probs),
-            steps + active,
-            active & (chosen != model.arch.eos_token_id) & (steps + 1 < most),
-        ), caches
+        return (
+            Progress(
+                jnp.where(here, chosen[:, None], tokens),
+                jnp.where(here[:, 1:], log_prob[:, None], log_probs),
+                steps + active,
+                active & (chosen != model.arch.eos_token_id) & (steps + 1 < most),
+            ),
+            caches,
+            taken + 1,
+        )
 
-    return jax.lax.while_loop(
-        lambda state: state[0].active.sum() > leave, step, (progress, caches or stepper.empty_caches)
-    )
+    def goes_on(state: Any) -> jax.Array:
+        return (state[0].active.sum() > until.active) & (state[2] < until.steps)
+
+    return jax.lax.while_loop(goes_on, step, (progress, caches or stepper.empty_caches, 0))[:2]
 
 
 @functools.partial(jax.jit, static_argnames=("steps", "penalty"))
@@ -129,6 +141,13 @@ def greedy(
 ) -> Generated:
     """One batch to its end, as [batch, steps] arrays. What follows a row's end token means nothing."""
     end, _ = advance(
-        model, plugged, states, lengths, Progress.start(model, lengths > 0, steps), None, 0, penalty
+        model,
+        plugged,
+        states,
+        lengths,
+        Progress.start(model, lengths > 0, steps),
+        None,
+        Until(0, steps),
+        penalty,
     )
     return Generated(end.tokens[:, 1:], end.log_probs)

@@ -22,7 +22,7 @@ SURE_LEAD = 0.1
 
 _SHAPES = ((32, 128), (MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS))
 _CHECK_TOKENS = (32, 96, 256)
-_ONE_EXAMPLE = (8, 32)
+_ONE_EXAMPLE = ((8, 16), (8, 32), (16, 32))
 
 
 class Batch(NamedTuple):
@@ -57,7 +57,7 @@ class Pairs:
         answers: np.ndarray,
         tokens: Sequence[int],
         multiple: int = 1,
-        small: Sequence[int] = (),
+        small: Sequence[Sequence[int]] = (),
     ) -> Iterator[Batch]:
         """Example i pairs question number `questions[i]` with answer number `answers[i]`."""
         answer_spans, question_spans = self.answers.spans[answers], self.questions.spans[questions]
@@ -136,9 +136,10 @@ def _check(model: T5, bank: Bank, batch: Batch) -> tuple[Margins, jax.Array]:
 
 def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: np.ndarray) -> Verdict:
     """Scores at least one answer against the whole vocabulary."""
-    layout, results = sharding.Layout.of(model), []
+    layout = sharding.Layout.of(model)
     sizes = [count * layout.data_shards for count in _CHECK_TOKENS]
-    for batch in pairs.batches(questions, answers, sizes, layout.data_shards, _ONE_EXAMPLE):
-        results.append(jax.tree.map(sharding.fetch, _check(model, bank, layout.split(batch))))
+    batches = pairs.batches(questions, answers, sizes, layout.data_shards, _ONE_EXAMPLE)
+    started = sharding.one_ahead(_check(model, bank, layout.split(batch)) for batch in batches)
+    results = [jax.tree.map(sharding.fetch, result) for result in started]
     rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))
     return Verdict(least_leads([margins for margins, _ in results], len(questions)), rivals[rivals >= 0])

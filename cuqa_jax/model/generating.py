@@ -1,8 +1,11 @@
 """Decodes any number of questions in a few fixed shapes. A finished row hands its slot to the next."""
 
 import functools
+import threading
 from collections import deque
-from typing import Any
+from collections.abc import Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,17 +15,18 @@ from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data import packing
 from cuqa_jax.model import decoding
 from cuqa_jax.model.decoding import Generated, Plugged, Progress
-from cuqa_jax.model.encoding import Encoded
 from cuqa_jax.model.layers import KeyValues
 from cuqa_jax.model.t5 import T5
-from cuqa_jax.rows import MAX_QUESTION_TOKENS
+from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
 
 _QUESTION_WIDTHS = (32, 128, MAX_QUESTION_TOKENS)
 # For each number of slots, the fewest rows for which it is the fastest.
-_SLOTS = {1: 1, 8: 2, 32: 13, 128: 80}
+_SLOTS = {1: 1, 8: 2, 16: 11, 32: 21, 128: 80}
 _MOST_QUESTION_TOKENS = 16384
-# A long cache slows a large batch, so its few long answers start again in a smaller one.
+# A long cache slows a large batch, so its long answers start again in a smaller one.
 _LARGE, _STEPS_WHEN_LARGE = 128, 32
+# Near the end of the queue, so many of them keep their slots and go on later.
+_MOST_PAUSED = 24
 _SHARE_REFILLED_AT_ONCE = 1 / 8
 
 
@@ -32,13 +36,12 @@ def _advance(
     model: T5,
     plugged: Plugged | None,
     rows: tuple[jax.Array, jax.Array, Progress],
-    caches: Any,
-    leave: jax.Array,
+    caches: list[KeyValues],
+    until: decoding.Until,
     penalty: float,
 ) -> Any:
-    return jax.lax.with_sharding_constraint(
-        decoding.advance(model, plugged, *rows, caches, leave, penalty), layout.by_rows
-    )
+    advanced = decoding.advance(model, plugged, *rows, caches, until, penalty)
+    return jax.lax.with_sharding_constraint(advanced, layout.by_rows)
 
 
 def _moved(array: np.ndarray, rows: np.ndarray, into: np.ndarray) -> np.ndarray:
@@ -47,109 +50,152 @@ def _moved(array: np.ndarray, rows: np.ndarray, into: np.ndarray) -> np.ndarray:
     return into
 
 
-class _Decoder:
-    """Questions of one width. `_questions` has each slot's place in `spans`, or -1."""
+class _Question(NamedTuple):
+    ticket: Any
+    states: np.ndarray
 
-    def __init__(
-        self,
-        model: T5,
-        encoded: Encoded,
-        spans: np.ndarray,
-        width: int,
-        settings: DecodingSettings,
-        plugged: Plugged | None,
-    ) -> None:
-        self._model, self._encoded, self._spans, self._width = model, encoded, spans, width
-        self._settings, self._plugged, self._layout = settings, plugged, sharding.Layout.of(model)
-        self._blocks = model.arch.num_decoder_layers + (plugged.bank.extra_blocks if plugged else 0)
-        self._questions = np.empty(0, int)
-        self._states: np.ndarray
-        self._progress: Progress
 
-    def _resize(self, slots: int) -> None:
-        """Moves the rows at work, if there are any, to so many slots on each device."""
-        arch, count, steps = self._model.arch, slots * self._layout.data_shards, self._settings.answer_tokens
-        steps = min(steps, _STEPS_WHEN_LARGE) if slots == _LARGE else steps
-        shape = (count, arch.num_heads, steps, arch.d_kv)
-        fresh = (
-            np.full(count, -1),
+class _Slots:
+    """The questions of one width: those that wait, and a batch of those at work."""
+
+    def __init__(self, model: T5, width: int, settings: DecodingSettings, plugged: Plugged | None) -> None:
+        self._model, self._width, self._settings, self._plugged = model, width, settings, plugged
+        self._layout = sharding.Layout.of(model)
+        self._sizes = [size for size in _SLOTS if size * width <= _MOST_QUESTION_TOKENS]
+        self.waiting, self._too_long = deque[_Question](), deque[_Question]()
+        self._size, self._working = 0, dict[int, _Question]()
+        self._rows: tuple[np.ndarray, np.ndarray, Progress]
+        self._caches: list[KeyValues]
+
+    def __len__(self) -> int:
+        return len(self.waiting) + len(self._too_long) + len(self._working)
+
+    def _resize(self, size: int) -> None:
+        """Moves the rows at work to `size` slots on each device."""
+        arch, count, steps = self._model.arch, size * self._layout.data_shards, self._settings.answer_tokens
+        steps = min(steps, _STEPS_WHEN_LARGE) if size == _LARGE else steps
+        blocks = arch.num_decoder_layers + (self._plugged.bank.extra_blocks if self._plugged else 0)
+        states, shape = (
             np.zeros((count, self._width, arch.d_model), np.float32),
-            Progress.start(self._model, np.zeros(count, bool), steps),
-            [
-                KeyValues(np.zeros(shape, np.float32), np.zeros(shape, np.float32))
-                for _ in range(self._blocks)
-            ],
+            (count, arch.num_heads, steps, arch.d_kv),
         )
-        if len(kept := np.flatnonzero(self._questions >= 0)):
-            old = (self._questions, self._states, self._progress, self._caches)
-            fresh = jax.tree.map(lambda array, into: _moved(sharding.fetch(array), kept, into), old, fresh)
-        self._slots, (self._questions, self._states, self._progress, caches) = slots, fresh
-        self._caches: list[KeyValues] = self._layout.split(caches)
+        rows = states, np.zeros(count, np.int32), Progress.start(self._model, np.zeros(count, bool), steps)
+        caches = [KeyValues(np.zeros(shape, np.float32), np.zeros(shape, np.float32)) for _ in range(blocks)]
+        if len(kept := np.array(list(self._working))):
+            old = (self._rows, self._caches)
+            jax.tree.map(lambda array, into: _moved(sharding.fetch(array), kept, into), old, (rows, caches))
+        rows[2].active[: len(kept)] = True
+        self._size, self._working = size, dict(enumerate(self._working.values()))
+        self._rows, self._caches = rows, sharding.place(caches, self._layout.by_rows)
 
-    def _admit(self, waiting: deque[int]) -> None:
-        for slot in np.flatnonzero(self._questions < 0)[: len(waiting)]:
-            start, length = self._spans[question := waiting.popleft()]
-            self._questions[slot], self._states[slot, :length] = (
-                question,
-                self._encoded.states[start : start + length],
-            )
-            self._progress.tokens[slot] = self._model.arch.decoder_start_token_id
-            self._progress.steps[slot], self._progress.active[slot] = 0, True
+    def _fewer(self) -> int:
+        """The next smaller size, or 0. A single slot would save too little to be worth its program."""
+        return max((size for size in self._sizes[1:] if size < self._size), default=0)
 
-    def _run(self, leave: int) -> None:
-        layout, plugged, penalty = self._layout, self._plugged, self._settings.repetition_penalty
-        own = plugged and Plugged(plugged.bank, *layout.split(plugged.take(self._questions)[1:]))
-        rows = layout.split((self._states, self._spans[self._questions, 1], self._progress))
-        progress, self._caches = _advance(
-            layout, self._model, own, rows, self._caches, np.int32(leave), penalty
+    def _fit(self) -> None:
+        shards = self._layout.data_shards
+        sizes = [size for size in self._sizes if size < _LARGE or not self._size]
+        if (best := max(size for size in sizes if (_SLOTS[size] - 1) * shards < len(self))) > self._size:
+            self._resize(best)
+        elif self._fewer() and len(self.waiting) + len(self._working) <= self._fewer() * shards:
+            self._resize(self._fewer())
+
+    def _admit(self) -> None:
+        states, lengths, progress = self._rows
+        if self._size < _LARGE:
+            self.waiting, self._too_long = self._too_long + self.waiting, deque()
+        for slot in [slot for slot in range(len(states)) if slot not in self._working][: len(self.waiting)]:
+            question = self._working[slot] = self.waiting.popleft()
+            states[slot, : len(question.states)], lengths[slot] = question.states, len(question.states)
+            progress.tokens[slot] = self._model.arch.decoder_start_token_id
+            progress.steps[slot], progress.active[slot] = 0, True
+
+    def _run(self, steps: int) -> None:
+        layout, (states, lengths, progress), plugged = self._layout, self._rows, self._plugged
+        if plugged:
+            tickets = [self._working[i].ticket if i in self._working else 0 for i in range(len(states))]
+            plugged = Plugged(plugged.bank, *layout.split(plugged.take(np.array(tickets))[1:]))
+        taken = (
+            len(states) * (1 - _SHARE_REFILLED_AT_ONCE)
+            if self.waiting
+            else self._fewer() * layout.data_shards
         )
-        self._progress = Progress(*(np.array(sharding.fetch(array)) for array in progress))
+        paused = len(self._working) - progress.active.sum()
+        until, penalty = (
+            decoding.Until(np.int32(taken - paused), np.int32(steps)),
+            self._settings.repetition_penalty,
+        )
+        moved, self._caches = _advance(
+            layout, self._model, plugged, layout.split(self._rows), self._caches, until, penalty
+        )
+        self._rows = states, lengths, Progress(*(np.array(sharding.fetch(array)) for array in moved))
 
-    def decode(self, questions: list[int]) -> dict[int, Generated]:
-        shards, answers = self._layout.data_shards, dict[int, Generated]()
-        sizes = [slots for slots in _SLOTS if slots * self._width <= _MOST_QUESTION_TOKENS]
-        waiting, too_long = deque(questions), deque[int]()
-        self._resize(max(slots for slots in sizes if (_SLOTS[slots] - 1) * shards < len(waiting)))
-        while len(answers) < len(questions):
-            if self._slots < _LARGE:
-                waiting, too_long = too_long + waiting, deque()
-            self._admit(waiting)
-            # A single slot would save too little to be worth loading its program.
-            fewer = max((slots for slots in sizes[1:] if slots < self._slots), default=0)
-            self._run(
-                int(len(self._questions) * (1 - _SHARE_REFILLED_AT_ONCE)) if waiting else fewer * shards
-            )
-            for slot in np.flatnonzero((self._questions >= 0) & ~self._progress.active):
-                tokens, log_probs, steps, _ = (array[slot] for array in self._progress)
-                if tokens[steps] == self._model.arch.eos_token_id or steps == self._settings.answer_tokens:
-                    answers[self._questions[slot]] = Generated(
-                        tokens[1 : steps + 1].tolist(), log_probs[:steps].tolist()
-                    )
-                else:
-                    too_long.append(self._questions[slot])
-                self._questions[slot] = -1
-            if (
-                fewer
-                and not waiting
-                and self._progress.active.sum() <= fewer * shards
-                and len(answers) < len(questions)
-            ):
-                self._resize(fewer)
-        return answers
+    def advance(self, steps: int) -> dict[Any, Generated]:
+        self._fit()
+        self._admit()
+        self._run(steps)
+        progress, finished = self._rows[2], {}
+        room_to_pause = _MOST_PAUSED if len(self.waiting) < len(progress.active) else 0
+        for slot in [slot for slot in self._working if not progress.active[slot]]:
+            tokens, log_probs, length, _ = (array[slot] for array in progress)
+            if tokens[length] == self._model.arch.eos_token_id or length == self._settings.answer_tokens:
+                generated = Generated(tokens[1 : length + 1].tolist(), log_probs[:length].tolist())
+                finished[self._working.pop(slot).ticket] = generated
+            elif room_to_pause:
+                room_to_pause -= 1
+            else:
+                self._too_long.append(self._working.pop(slot))
+        return finished
+
+
+class Decoder:
+    """Takes questions at any time, each under a ticket: with `plugged`, its row there."""
+
+    def __init__(self, model: T5, settings: DecodingSettings, plugged: Plugged | None = None) -> None:
+        self._new_slots = lambda width: _Slots(model, width, settings, plugged)
+        self._by_width: dict[int, _Slots] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._by_width.values()))
+
+    def add(self, ticket: Hashable, states: np.ndarray) -> None:
+        """`states` are the encoder's for one question."""
+        if (width := packing.bucket(len(states), _QUESTION_WIDTHS)) not in self._by_width:
+            self._by_width[width] = self._new_slots(width)
+        self._by_width[width].waiting.append(_Question(ticket, states))
+
+    def advance(self, steps: int = MAX_ANSWER_TOKENS) -> dict[Any, Generated]:
+        """Decodes at most `steps` tokens further, and gives the outputs that are complete, as lists."""
+        finished = {
+            ticket: one for slots in self._by_width.values() for ticket, one in slots.advance(steps).items()
+        }
+        self._by_width = {width: slots for width, slots in self._by_width.items() if len(slots)}
+        return finished
 
 
 def generate(
-    model: T5,
-    encoded: Encoded,
-    questions: np.ndarray,
-    settings: DecodingSettings,
-    plugged: Plugged | None = None,
+    model: T5, states: list[np.ndarray], settings: DecodingSettings, plugged: Plugged | None = None
 ) -> list[Generated]:
-    """The output for each of the numbered `questions`, as lists. `plugged` has a row for each."""
-    spans, answers = encoded.spans[questions], dict[int, Generated]()
-    widths = np.array([packing.bucket(length, _QUESTION_WIDTHS) for length in spans[:, 1].tolist()])
-    for width in np.unique(widths).tolist():
-        # Long questions tend to get long answers, which should not be the last to start.
-        own = sorted(np.flatnonzero(widths == width).tolist(), key=lambda i: -spans[i, 1])
-        answers |= _Decoder(model, encoded, spans, width, settings, plugged).decode(own)
-    return [answers[i] for i in range(len(questions))]
+    """The output for each question, given its encoder states. `plugged` has a row for each."""
+
+    def decode(rows: list[int]) -> dict[int, Generated]:
+        decoder, outputs = Decoder(model, settings, plugged), dict[int, Generated]()
+        for row in rows:
+            decoder.add(row, states[row])
+        while len(decoder) and not over.is_set():
+            outputs |= decoder.advance()
+        return outputs
+
+    # Long questions tend to get long answers, which should not be the last to start.
+    rows, over = sorted(range(len(states)), key=lambda row: -len(states[row])), threading.Event()
+    if len(rows) < 2 * _SLOTS[_LARGE] or sharding.Layout.of(model).mesh.size > 1:
+        outputs = decode(rows)
+    else:
+        # A step's small operations leave cores idle, which a second batch fills.
+        with ThreadPoolExecutor(1) as pool:
+            try:
+                other = pool.submit(decode, rows[1::2])
+                outputs = decode(rows[::2]) | other.result()
+            finally:
+                over.set()
+    return [outputs[row] for row in range(len(states))]

@@ -134,11 +134,13 @@ class Attention(nnx.Module):
         if x.shape[1] > 1:
             return self(x, self.key_values(states), bias, probe=probe)
         k, v = (linear.weight[...].reshape(self.heads, -1, states.shape[-1]) for linear in (self.k, self.v))
-        queries = self._einsum("bhqd,hdm->bhqm", self._split(self.q(x)), k)
-        weights = self._weights(self._einsum("bhqm,bkm->bhqk", queries, states) + bias, probe)
-        return self._output(
-            self._einsum("bhqm,hdm->bhqd", self._einsum("bhqk,bkm->bhqm", weights, states), v), probe
-        )
+        # As in `project`, barriers keep each product's small operand second.
+        kept, heads_first = jax.lax.optimization_barrier, self._split(self.q(x))[:, :, 0].swapaxes(0, 1)
+        queries = kept(self._einsum("hbd,hdm->hbm", kept(heads_first), k))
+        scores = kept(self._einsum("bkm,bhm->bkh", states, queries.swapaxes(0, 1))).swapaxes(1, 2)
+        read = self._einsum("bhk,bkm->bhm", self._weights(scores + bias[:, :, 0], probe), states)
+        mixed = kept(self._einsum("hdm,hbm->hdb", v, kept(read.swapaxes(0, 1))))
+        return self._output(mixed.transpose(2, 0, 1)[:, :, None], probe)
 
     def _einsum(self, subscripts: str, first: jax.Array, second: jax.Array) -> jax.Array:
         return jnp.einsum(

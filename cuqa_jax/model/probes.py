@@ -1,10 +1,12 @@
 """Dropout and virtual gates: what training the whole model adds to its forward pass."""
 
 import dataclasses
+import math
 import zlib
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from cuqa_jax.model.architecture import Architecture
@@ -24,6 +26,14 @@ def unit_gates(arch: Architecture) -> Units:
 
 def _folded(key: jax.Array, site: str) -> jax.Array:
     return jax.random.fold_in(key, zlib.crc32(site.encode()) >> 1)
+
+
+def _bits(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """MurmurHash3's mix of each place. On a CPU, `jax.random` would cost more than the layers themselves."""
+    step, offset = jax.random.bits(key, (2,), jnp.uint32)
+    x = jnp.arange(math.prod(shape), dtype=jnp.uint32).reshape(shape) * (step | 1) + offset
+    x = (x ^ x >> 16) * np.uint32(0x85EBCA6B)
+    return (x ^ x >> 13) * np.uint32(0xC2B2AE35)
 
 
 @jax.tree_util.register_dataclass
@@ -49,9 +59,8 @@ class Probe:
     def drop(self, site: str, x: jax.Array) -> jax.Array:
         if self.key is None or not self.dropout:
             return x
-        return (
-            x * jax.random.bernoulli(_folded(self.key, site), 1 - self.dropout, x.shape) / (1 - self.dropout)
-        )
+        kept = _bits(_folded(self.key, site), x.shape) >= np.uint32(self.dropout * 2**32)
+        return jnp.where(kept, x / (1 - self.dropout), 0)
 
     def gate(self, kind: str, x: jax.Array, axis: int = -1) -> jax.Array:
         if kind not in self.gates:

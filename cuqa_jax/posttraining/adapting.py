@@ -100,6 +100,19 @@ class _Scoring(supervised.Passes):
         return dict(zip(("step", *self.scored), rows[~np.isnan(rows[:, 0])].T.tolist(), strict=True))
 
 
+def program(model: T5, units: Units | None, settings: Settings, dtype: str) -> loop.Program:
+    layout, optimizer = sharding.Layout.of(model), supervised.adamw(settings.weight_decay)
+    if settings.mask != "none":
+        assert units is not None
+        mask = shuffled(units, settings.seed) if settings.mask == "random" else units
+        optimizer = soft_masked(optimizer, mask, "gradient" if settings.mask == "gradient" else "update")
+    likelihood = runs.likelihood(settings, dtype)
+    loss = (
+        Contrasted(likelihood, settings.contrast, settings.temperature) if settings.contrast else likelihood
+    )
+    return loop.Program(loss, optimizer, layout, settings.accumulation)
+
+
 def adapt(
     model: T5,
     corpus: Corpus,
@@ -115,17 +128,7 @@ def adapt(
     Args:
         units: The importance. Only a run with neither a mask nor the contrastive term needs none.
     """
-    layout, optimizer = sharding.Layout.of(model), runs.adamw(settings.weight_decay)
-    if settings.mask != "none":
-        assert units is not None
-        mask = shuffled(units, settings.seed) if settings.mask == "random" else units
-        optimizer = soft_masked(optimizer, mask, "gradient" if settings.mask == "gradient" else "update")
-    likelihood = runs.likelihood(settings, dtype)
-    loss = (
-        Contrasted(likelihood, settings.contrast, settings.temperature) if settings.contrast else likelihood
-    )
-    program = loop.Program(loss, optimizer, layout, settings.accumulation)
-
+    compiled = program(model, units, settings, dtype)
     # Only whole batches are taken. Every epoch cuts the text anew, and so leaves out other windows.
     size = min(settings.batch_size, len(corpus))
     steps = settings.steps or settings.epochs * (len(corpus) // size)
@@ -133,7 +136,7 @@ def adapt(
     course = _Scoring(
         lambda epoch: corpus.sample(in_epoch, settings.seed, _TRAINING, epoch),
         size,
-        program.row_multiple,
+        compiled.row_multiple,
         settings.seed,
         supervised.warm_then_decay(settings.learning_rate),
         steps=steps,
@@ -143,6 +146,6 @@ def adapt(
         record=record,
     )
     course.score(model)
-    frozen = layout.replicate(units) if settings.contrast else None
+    frozen = compiled.layout.replicate(units) if settings.contrast else None
     with runs.watching("Post-training", course, record) as watch:
-        return loop.train(program, model, frozen, course, snapshots, watch), course.curve
+        return loop.train(compiled, model, frozen, course, snapshots, watch), course.curve

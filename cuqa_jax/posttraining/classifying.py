@@ -84,7 +84,7 @@ def fit(
     """Fine-tunes a copy of the float32 `model`."""
     texts, labels, _ = zip(*rows, strict=True)
     examples = seq2seq.Examples(*(packing.Ragged.of(tokenizer.encode(side)) for side in (texts, labels)))
-    loss, optimizer = runs.likelihood(settings, dtype), runs.adamw(settings.weight_decay)
+    loss, optimizer = runs.likelihood(settings, dtype), supervised.adamw(settings.weight_decay)
     program = loop.Program(loss, optimizer, sharding.Layout.of(model), settings.accumulation)
     steps = settings.steps or settings.epochs * len(examples.plan(np.arange(len(rows)), settings.batch_size))
     rate = supervised.warm_then_decay(settings.learning_rate)

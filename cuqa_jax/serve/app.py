@@ -16,8 +16,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cuqa_jax.errors import CuqaError, InputError
 from cuqa_jax.qa import Mode
-from cuqa_jax.results import LogEntry
-from cuqa_jax.serve.batching import Busy, Manner, Reply
+from cuqa_jax.results import Answer, LogEntry
+from cuqa_jax.serve.batching import Busy, Manner
 from cuqa_jax.serve.guard import ASSETS, DOCS, Guard
 from cuqa_jax.serve.metrics import Measured
 from cuqa_jax.serve.service import Service
@@ -39,6 +39,14 @@ class Ask(BaseModel):
     answer: Mode = Field("generate", description="`retrieve` gives a matched fact's stored answer.")
     explain: bool = Field(False, description="Fill in each answer's nearest facts.")
     base: bool = Field(False, description="Answer with the base model alone.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Reply:
+    """All answers are of one state of the store: that after `version` operations."""
+
+    answers: list[Answer]
+    version: int
 
 
 class Submission(BaseModel):
@@ -107,7 +115,7 @@ def create_app(service: Service) -> FastAPI:
     @app.post("/ask")
     async def ask(body: Ask) -> Reply:
         """Answers questions in their order, all from the store's latest state."""
-        return await service.ask(body.questions, Manner(body.answer, body.explain, body.base))
+        return Reply(*await service.ask(body.questions, Manner(body.answer, body.explain, body.base)))
 
     @app.post("/feedback", status_code=202)
     async def feedback(body: Submission) -> Receipt:

@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from cuqa_jax.errors import CuqaError
@@ -29,29 +30,29 @@ class Manner(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Reply:
-    """All answers are of one state of the store: that after `version` operations."""
+class Begun:
+    """Answers, some of them still to come, of the store's state after `version` operations."""
 
-    answers: list[Answer]
+    answers: Sequence[Answer | Future[Answer]]
     version: int
 
 
 class _Request(NamedTuple):
     questions: list[str]
     manner: Manner
-    reply: asyncio.Future[Reply]
+    reply: asyncio.Future[Begun]
 
 
 class Batcher:
     """A request is never split, so its answers come from one call of `answer`."""
 
-    def __init__(self, answer: Callable[[list[str], Manner], Awaitable[Reply]], max_queue: int) -> None:
+    def __init__(self, answer: Callable[[list[str], Manner], Awaitable[Begun]], max_queue: int) -> None:
         self._answer, self._max_queue = answer, max_queue
         self._waiting: list[_Request] = []
         self._arrival = asyncio.Event()
         self.queued = 0
 
-    async def ask(self, questions: list[str], manner: Manner) -> Reply:
+    async def ask(self, questions: list[str], manner: Manner) -> Begun:
         if self.queued + len(questions) > self._max_queue:
             raise Busy(f"The queue is at its limit of {self._max_queue:,} questions. Try again shortly.")
         request = _Request(questions, manner, asyncio.get_running_loop().create_future())
@@ -86,7 +87,7 @@ class Batcher:
             return
         answers = iter(reply.answers)
         for request in batch:
-            request.reply.set_result(Reply([next(answers) for _ in request.questions], reply.version))
+            request.reply.set_result(Begun([next(answers) for _ in request.questions], reply.version))
 
     async def run(self) -> None:
         while True:

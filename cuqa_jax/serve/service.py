@@ -11,11 +11,15 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from cuqa_jax.engine import reviewing, warming
+from cuqa_jax.config import DecodingSettings
+from cuqa_jax.engine import answering, reviewing, warming
 from cuqa_jax.engine.views import View
+from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.opened import check_questions
 from cuqa_jax.qa import QA
-from cuqa_jax.serve.batching import Batcher, Manner, Reply
+from cuqa_jax.results import Answer
+from cuqa_jax.serve.backlog import Backlog
+from cuqa_jax.serve.batching import Batcher, Begun, Manner
 from cuqa_jax.serve.metrics import Metrics
 from cuqa_jax.serve.settings import ServerSettings
 from cuqa_jax.store.inbox import Inbox
@@ -47,16 +51,17 @@ class Service:
         self.fault: str | None = None
         self._opened = qa._opened
         self._thread = ThreadPoolExecutor(1, "cuqa-model")
-        self._batcher = Batcher(self._answer_batch, settings.max_queue)
+        self._batcher = Batcher(self._begin_batch, settings.max_queue)
         self.metrics.queued.set_function(lambda: self._batcher.queued)
         self._unanswered = collections.Counter[str]()
         self._warm_ranks: set[tuple[int, ...]] = set()
         self._warmed = self._latest()
-        self._tokenizer = self._opened.session.backbone(self._warmed.manifest).tokenizer
+        backbone, decoding = self._model(self._warmed)
+        self._tokenizer, self._backlog = backbone.tokenizer, Backlog(self._thread, backbone, decoding)
         for questions in warming.base_batches():
-            self._answer(questions, Manner(base=True))
+            self._begin(questions, Manner(base=True), warming=True)
         for questions in warming.plugged_batches(self._warmed, self._warm_ranks):
-            self._answer(questions, Manner(explain=True))
+            self._begin(questions, Manner(explain=True), warming=True)
 
     def _view(self, manifest: Manifest | None) -> View:
         view = self._opened.view_as_of(manifest or self._opened.folder.require_manifest(), None)
@@ -64,37 +69,52 @@ class Service:
         self.metrics.version.set(len(view.manifest.history.operations))
         return view
 
+    def _model(self, view: View) -> tuple[Backbone, DecodingSettings]:
+        return self._opened.session.backbone(view.manifest), self._opened.settings(view.manifest).decoding
+
     def _latest(self) -> View:
         return self._opened.read(self._view)
 
-    def _answer(self, questions: list[str], manner: Manner, remember: bool = False) -> Reply:
-        def answer(manifest: Manifest | None) -> Reply:
+    def _begin(self, questions: list[str], manner: Manner, warming: bool = False) -> Begun:
+        def begin(manifest: Manifest | None) -> Begun:
             view = self._view(manifest)
-            answers = self._opened.answer(
-                view.manifest, None if manner.base else view, questions, manner.mode, manner.explain, remember
+            backbone, settings = self._model(view)
+            how = answering.Manner(manner.mode == "retrieve", manner.explain, remember=not warming)
+            begun = answering.begin(backbone, None if manner.base else view, questions, settings, how)
+            answers = (
+                answering.finish(backbone, begun, settings)
+                if warming
+                else self._backlog.settle(backbone, settings, begun)
             )
-            return Reply(answers, len(view.manifest.history.operations))
+            return Begun(answers, len(view.manifest.history.operations))
 
-        return self._opened.read(answer)
+        return self._opened.read(begin)
 
     async def _in_thread(self, work: Callable[..., _T], *arguments: Any) -> _T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
-    async def _answer_batch(self, questions: list[str], manner: Manner) -> Reply:
-        reply = await self._in_thread(self._answer, questions, manner, True)
+    async def _begin_batch(self, questions: list[str], manner: Manner) -> Begun:
         self.metrics.batches.observe(len(questions))
-        if not manner.base:
-            kinds = ("taught" if a.phase else "unsure" if a.unsure else "base" for a in reply.answers)
-            for kind, count in collections.Counter(kinds).items():
-                self.metrics.answers.labels(kind).inc(count)
-            if self.settings.keep_unanswered:
-                unsure = (answer.question.strip() for answer in reply.answers if answer.unsure)
-                self._unanswered.update(question for question in unsure if len(question) <= _LONGEST_KEPT)
-        return reply
+        return await self._in_thread(self._begin, questions, manner)
 
-    async def ask(self, questions: list[str], manner: Manner) -> Reply:
+    def _count(self, answers: list[Answer]) -> None:
+        kinds = ("taught" if a.phase else "unsure" if a.unsure else "base" for a in answers)
+        for kind, count in collections.Counter(kinds).items():
+            self.metrics.answers.labels(kind).inc(count)
+        if self.settings.keep_unanswered:
+            unsure = (answer.question.strip() for answer in answers if answer.unsure)
+            self._unanswered.update(question for question in unsure if len(question) <= _LONGEST_KEPT)
+
+    async def ask(self, questions: list[str], manner: Manner) -> tuple[list[Answer], int]:
+        """The answers, and the version of the store that they are all of."""
         check_questions(self._tokenizer, questions)  # here, so that a bad request fails no other
-        return await self._batcher.ask(questions, manner)
+        reply = await self._batcher.ask(questions, manner)
+        answers = [
+            one if isinstance(one, Answer) else await asyncio.wrap_future(one) for one in reply.answers
+        ]
+        if not manner.base:
+            self._count(answers)
+        return answers, reply.version
 
     async def submit(self, question: str, answer: str | None, same_as: str | None) -> str:
         view = await self._in_thread(self._latest)
@@ -117,7 +137,7 @@ class Service:
                 view = await self._in_thread(self._latest)
                 if view is not self._warmed:
                     for questions in warming.plugged_batches(view, self._warm_ranks):
-                        await self._in_thread(self._answer, questions, Manner())
+                        await self._in_thread(self._begin, questions, Manner(), True)
                     self._warmed = view
                     await self._in_thread(_free_old_states)
                 self.fault = None

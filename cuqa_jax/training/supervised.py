@@ -1,6 +1,7 @@
 """Trains the whole model on text-to-text examples: the loss and the course."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from cuqa_jax.errors import InputError
 from cuqa_jax.model import seq2seq
 from cuqa_jax.model.layers import AnyArray
 from cuqa_jax.model.probes import Probe
@@ -58,6 +60,19 @@ class Likelihood:
         logits = seq2seq.logits(seq2seq.in_precision(model, self.dtype), batch, probe, self.rematerialize)
         losses = token_losses(logits, batch)
         return jnp.sum(losses) / shared.tokens, Scored(losses, batch.segments)
+
+
+@functools.cache  # one object, so that runs share a compiled step
+def adamw(weight_decay: float, epsilon: float = 1e-8) -> optax.GradientTransformation:
+    """With clipping, and at a rate of 1, which the course scales."""
+    return optax.chain(
+        optax.clip_by_global_norm(1.0), optax.adamw(1.0, eps=epsilon, weight_decay=weight_decay)
+    )
+
+
+def require_finite(step: int, loss: float) -> None:
+    if not math.isfinite(loss):
+        raise InputError(f"The loss is {loss} at step {step}. Lower --config.learning_rate.")
 
 
 def warm_then_decay(peak: float, warm_up: float = 0.1) -> Callable[[float], float]:

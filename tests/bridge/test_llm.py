@@ -1,7 +1,6 @@
 import logging
 import sys
 
-import numpy as np
 import pytest
 
 from cuqa_jax import CuqaError, InputError, bridge
@@ -43,7 +42,9 @@ def test_a_local_t5_replies_as_it_answers_questions(tiny_model, tiny_backbone, t
     prompts = ["who is red", "where was the capital of blue born " * 20, "what"]
     llm = bridge.local_llm(tiny_model, answer_tokens=6, cache=tmp_path / "cache.sqlite")
     expected = generating.generate(
-        tiny_backbone.model, tiny_backbone.encode(prompts), np.arange(3), DecodingSettings(answer_tokens=6)
+        tiny_backbone.model,
+        tiny_backbone.encode(prompts).of_each(range(3)),
+        DecodingSettings(answer_tokens=6),
     )
     assert llm(prompts) == tiny_backbone.tokenizer.decode([one.tokens for one in expected])
     with pytest.raises(InputError, match="9,001 tokens"):

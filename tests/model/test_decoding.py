@@ -37,7 +37,9 @@ def generate(backbone, plugins=(), positions=None, cumulative=False, settings=SH
     plugged = bank and decoding.Plugged(
         bank, plugin_kinds.gates(bank, np.broadcast_to(positions, len(ROWS)), cumulative), CODES
     )
-    generated = generating.generate(backbone.model, backbone.encode(QUESTIONS), ROWS, settings, plugged)
+    generated = generating.generate(
+        backbone.model, backbone.encode(QUESTIONS).of_each(ROWS), settings, plugged
+    )
     return [one.tokens for one in generated]
 
 
@@ -135,13 +137,13 @@ def test_shared_slots_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, pl
     plugged = decoding.Plugged(bank, plugin_kinds.gates(bank, rows % 3 - 1, False), fact_codes(questions))
     settings = DecodingSettings(answer_tokens=steps)
     # A token that ends some of the random model's answers early, and others never.
-    endless = generating.generate(model, encoded, rows[:8], settings, plugged)
+    endless = generating.generate(model, encoded.of_each(rows[:8]), settings, plugged)
     seen = collections.Counter(token for one in endless for token in set(one.tokens[2:]))
     end = min(seen, key=lambda token: abs(seen[token] - 5))
     weights = checkpoint.named(model)
     model = T5(dataclasses.replace(model.arch, eos_token_id=end), lambda name, shape: weights[name])
 
-    generated = generating.generate(model, encoded, rows, settings, plugged)
+    generated = generating.generate(model, encoded.of_each(rows), settings, plugged)
     assert len({len(one.tokens) for one in generated} | {steps}) > 3
     assert max(len(one.tokens) for one in generated) == steps
     for row in rows[::4]:

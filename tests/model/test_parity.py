@@ -75,7 +75,7 @@ def test_real_models_match(name, questions):
         (200, DecodingSettings(answer_tokens=40)),
         (40, DecodingSettings(answer_tokens=10, repetition_penalty=2.5)),
     ]:
-        ours = generating.generate(backbone.model, encoded, np.arange(count), settings)
+        ours = generating.generate(backbone.model, encoded.of_each(range(count)), settings)
         assert ours == reference_tokens(reference, sequences[:count], settings)
 
 

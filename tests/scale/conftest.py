@@ -33,7 +33,7 @@ class Job:
             "--metrics=metrics",
         ]
         self.update += [f"--config.{name}={value}" for name, value in SETTINGS.items()]
-        self.ask = ["ask", "--store=store", "--questions=questions.txt", "--json"]
+        self.ask = ["ask", "--store=store", "--questions=questions.txt", "--json", "--afresh"]
 
     def start(self, *arguments, devices=1):
         env = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}

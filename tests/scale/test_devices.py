@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from cuqa_jax import QA, InputError
+from cuqa_jax.model import checkpoint
 from tests.samples import capitals
 
 
@@ -87,3 +88,13 @@ def test_accumulation_and_rematerialisation_change_no_loss(tmp_path, tiny_model)
         return [step["loss"] for step in steps]
 
     assert_same_losses(losses("thrifty", accumulation=3, rematerialize=True), losses("plain"))
+
+
+def test_two_processes_fine_tune_as_one_does(job):
+    flags = [f"--model={job.model}", "--facts=facts.json", "--config.epochs=2", "--config.batch_rows=8"]
+    job.finish(job.start("finetune", *flags, "--out=one"))
+    leader, follower = job.finish(*two_hosts(job, "finetune", *flags, "--out=two"))
+    assert (leader.startswith("two: "), follower) == (True, "")
+    one, two = (checkpoint.read(job.folder / name)[1] for name in ("one", "two"))
+    for name, weight in one.items():
+        np.testing.assert_allclose(two[name], weight, atol=2e-4)

@@ -1,0 +1,52 @@
+from concurrent.futures import Future
+
+from cuqa_jax.config import DecodingSettings
+from cuqa_jax.engine import answering
+from cuqa_jax.model.generating import Decoder
+from cuqa_jax.serve.backlog import Backlog
+
+SETTINGS = DecodingSettings(answer_tokens=40)
+
+
+class Jobs(list):
+    """An executor whose jobs the test runs, one at a time."""
+
+    submit = list.append
+
+
+def begun(backbone, numbers):
+    questions = [f"who runs {n} {'x' * (n % 37)}" for n in numbers]
+    return answering.begin(backbone, None, questions, SETTINGS, answering.PLAINLY)
+
+
+def test_questions_that_join_midway_get_the_answers_that_they_get_alone(tiny_backbone):
+    backlog, promised = Backlog(jobs := Jobs(), tiny_backbone, SETTINGS), []
+    for numbers in ([0], [1, 2, 1], range(3, 33), [33]):
+        promised += backlog.settle(tiny_backbone, SETTINGS, begun(tiny_backbone, numbers))
+        jobs.pop()()
+    assert not promised[0].done()
+    while jobs:
+        jobs.pop()()
+    expected = answering.finish(tiny_backbone, begun(tiny_backbone, [0, 1, 2, 1, *range(3, 34)]), SETTINGS)
+    assert [future.result(0) for future in promised] == expected
+
+
+def test_a_large_batch_does_not_join_the_backlog(tiny_backbone):
+    settled = Backlog(jobs := Jobs(), tiny_backbone, SETTINGS).settle(
+        tiny_backbone, SETTINGS, begun(tiny_backbone, range(49))
+    )
+    assert not jobs
+    assert not any(isinstance(answer, Future) for answer in settled)
+
+
+def test_a_fault_fails_only_the_questions_that_were_waiting(tiny_backbone, monkeypatch):
+    backlog = Backlog(jobs := Jobs(), tiny_backbone, SETTINGS)
+    with monkeypatch.context() as patch:
+        patch.setattr(Decoder, "advance", lambda *_: 1 / 0)
+        (failed,) = backlog.settle(tiny_backbone, SETTINGS, begun(tiny_backbone, [0]))
+        jobs.pop()()
+    (later,) = backlog.settle(tiny_backbone, SETTINGS, begun(tiny_backbone, [0]))
+    while jobs:
+        jobs.pop()()
+    assert isinstance(failed.exception(0), ZeroDivisionError)
+    assert later.result(0).truncated
