@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import functools
 import http.client
 import itertools
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,7 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from cuqa_jax.bench import zsre
+from cuqa_jax.bench import timing, zsre
 from cuqa_jax.bench.processes import timed
 from cuqa_jax.errors import CuqaError
 from cuqa_jax.qa import QA
@@ -134,8 +136,17 @@ def _served(server: Server, questions: list[str], each: int) -> float:
     return each * sum(exchange.status == 200 for exchange in exchanges) / (time.perf_counter() - started)
 
 
+def _alone(server: Server, questions: list[str]) -> int:
+    """The median milliseconds for one question, with no other client."""
+    with contextlib.closing(http.client.HTTPConnection(server.url.removeprefix("http://"))) as connection:
+        return round(
+            1000
+            * statistics.median(timing.seconds(functools.partial(_ask, connection, [q])) for q in questions)
+        )
+
+
 def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, int]:
-    """Questions a second."""
+    """Questions a second, and one latency."""
     for batch in (questions[:CLIENTS], questions):
         qa.ask(batch)  # loads the shapes, as the server has
     return {
@@ -143,6 +154,7 @@ def _rates(server: Server, qa: QA, questions: list[str]) -> dict[str, int]:
         "served_16_a_request": round(_served(server, questions, 16)),
         "python_32_at_a_time": round(_in_python(qa, questions, CLIENTS)),
         "served_1_a_request": round(_served(server, questions, 1)),
+        "served_alone_ms": _alone(server, questions[:CLIENTS]),
     }
 
 

@@ -1,9 +1,14 @@
-"""Batches of questions that, once asked, have compiled what ordinary questions need."""
+"""Compiles what ordinary questions need, mostly by giving batches of them to ask."""
 
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
+
+from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine.views import Part, View
+from cuqa_jax.model import encoding, forcing, plugins
+from cuqa_jax.model.codes import fact_codes
 
 # A test checks that these meet every batch shape.
 _SIZES = (1, 2, 4, 8, 16, 32, 128)
@@ -39,3 +44,15 @@ def plugged_batches(view: View, done: set[tuple[int, ...]]) -> Iterator[list[str
         if ranks and ranks not in done:
             yield from _batches([asked[part] for part in mixture])
             done.add(ranks)
+
+
+def single_questions(view: View) -> None:
+    """Compiles the smallest shapes, which go by lengths that the stored questions may not have."""
+    model, first = view.session.backbone(view.manifest).model, np.zeros(1, int)
+    by_rank = {view.manifest.phases[number].rank: Part(number, 0) for number in view.state.active}
+    banks = [view.bank(group) for part in by_rank.values() for group in view.banks_for([part])]
+    for answer_tokens, question_tokens in forcing.ONE_EXAMPLE:
+        encoded, answer = encoding.encode(model, [[0] * question_tokens]), Ragged.of([[0] * answer_tokens])
+        for bank in banks:
+            pairs = forcing.Pairs(encoded, answer, plugins.gates(bank, first, False), fact_codes([""]))
+            forcing.check(model, bank, pairs, first, first)

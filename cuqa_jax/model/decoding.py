@@ -127,7 +127,7 @@ def advance(
     def goes_on(state: Any) -> jax.Array:
         return (state[0].active.sum() > until.active) & (state[2] < until.steps)
 
-    return jax.lax.while_loop(goes_on, step, (progress, caches or stepper.empty_caches, 0))[:2]
+    return jax.lax.while_loop(goes_on, step, (progress, caches or stepper.empty_caches, jnp.int32(0)))[:2]
 
 
 @functools.partial(jax.jit, static_argnames=("steps", "penalty"))

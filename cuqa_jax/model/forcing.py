@@ -22,7 +22,7 @@ SURE_LEAD = 0.1
 
 _SHAPES = ((32, 128), (MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS))
 _CHECK_TOKENS = (32, 96, 256)
-_ONE_EXAMPLE = ((8, 16), (8, 32), (16, 32))
+ONE_EXAMPLE = ((8, 16), (8, 32), (16, 32))
 
 
 class Batch(NamedTuple):
@@ -138,7 +138,7 @@ def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: n
     """Scores at least one answer against the whole vocabulary."""
     layout = sharding.Layout.of(model)
     sizes = [count * layout.data_shards for count in _CHECK_TOKENS]
-    batches = pairs.batches(questions, answers, sizes, layout.data_shards, _ONE_EXAMPLE)
+    batches = pairs.batches(questions, answers, sizes, layout.data_shards, ONE_EXAMPLE)
     started = sharding.one_ahead(_check(model, bank, layout.split(batch)) for batch in batches)
     results = [jax.tree.map(sharding.fetch, result) for result in started]
     rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))

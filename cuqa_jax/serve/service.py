@@ -59,9 +59,10 @@ class Service:
         backbone, decoding = self._model(self._warmed)
         self._tokenizer, self._backlog = backbone.tokenizer, Backlog(self._thread, backbone, decoding)
         for questions in warming.base_batches():
-            self._begin(questions, Manner(base=True), warming=True)
+            self._begin(questions, Manner(base=True), whole=True)
         for questions in warming.plugged_batches(self._warmed, self._warm_ranks):
-            self._begin(questions, Manner(explain=True), warming=True)
+            self._begin(questions, Manner(explain=True), whole=True)
+        warming.single_questions(self._warmed)
 
     def _view(self, manifest: Manifest | None) -> View:
         view = self._opened.view_as_of(manifest or self._opened.folder.require_manifest(), None)
@@ -75,15 +76,17 @@ class Service:
     def _latest(self) -> View:
         return self._opened.read(self._view)
 
-    def _begin(self, questions: list[str], manner: Manner, warming: bool = False) -> Begun:
+    def _begin(self, questions: list[str], manner: Manner, whole: bool = False) -> Begun:
+        """Warming wants its answers `whole`: generated now, and to their ends."""
+
         def begin(manifest: Manifest | None) -> Begun:
             view = self._view(manifest)
             backbone, settings = self._model(view)
-            how = answering.Manner(manner.mode == "retrieve", manner.explain, remember=not warming)
+            how = answering.Manner(manner.mode == "retrieve", manner.explain, remember=not whole)
             begun = answering.begin(backbone, None if manner.base else view, questions, settings, how)
             answers = (
                 answering.finish(backbone, begun, settings)
-                if warming
+                if whole
                 else self._backlog.settle(backbone, settings, begun)
             )
             return Begun(answers, len(view.manifest.history.operations))
@@ -138,6 +141,7 @@ class Service:
                 if view is not self._warmed:
                     for questions in warming.plugged_batches(view, self._warm_ranks):
                         await self._in_thread(self._begin, questions, Manner(), True)
+                    await self._in_thread(warming.single_questions, view)
                     self._warmed = view
                     await self._in_thread(_free_old_states)
                 self.fault = None

@@ -49,7 +49,7 @@ def test_skipped_rows_are_listed_and_the_hash_is_the_files(tmp_path):
         ("f.json", b"[]", "no usable rows"),
         ("f.csv", b"question,answer\n", "no usable rows"),
         ("f.csv", b"question,answer\nWho?,\n", "no usable rows:\n  line 2: has no answer"),
-        ("f.csv.gz", gzip.compress(b"question,answer\nWho?,Ann\n")[:-9], "damaged gzip"),
+        ("f.csv.gz", gzip.compress(b"question,answer\nWho?,Ann\n", mtime=0)[:-9], "damaged gzip"),
         ("f.xlsx", b"PK\x03\x04cut off", "not a readable xlsx"),
         ("f.xls", b"\xd0\xcf\x11\xe0", "Save it as plain xlsx"),
         ("f.parquet", b"PAR1cut off", "not a readable Parquet"),

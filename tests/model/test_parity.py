@@ -76,7 +76,7 @@ def test_real_models_match(name, questions):
         (40, DecodingSettings(answer_tokens=10, repetition_penalty=2.5)),
     ]:
         ours = generating.generate(backbone.model, encoded.of_each(range(count)), settings)
-        assert ours == reference_tokens(reference, sequences[:count], settings)
+        assert [one.tokens for one in ours] == reference_tokens(reference, sequences[:count], settings)
 
 
 @pytest.mark.parametrize("feed_forward", ["relu", "gated-gelu"])

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from cuqa_jax import Answer, StoreError
-from cuqa_jax.serve.batching import Batcher, Busy, Manner, Reply
+from cuqa_jax.serve.batching import Batcher, Begun, Busy, Manner
 from cuqa_jax.serve.settings import MAX_QUESTIONS
 
 
@@ -15,7 +15,7 @@ def ask_at_once(*requests, max_queue=4096):
         batches.append(questions)
         if "fail" in questions:
             raise StoreError("failed")
-        return Reply([Answer(question, "") for question in questions], len(batches))
+        return Begun([Answer(question, "") for question in questions], len(batches))
 
     async def run():
         batcher = Batcher(answer, max_queue)
@@ -24,7 +24,7 @@ def ask_at_once(*requests, max_queue=4096):
         replies = await asked
         running.cancel()
         assert batcher.queued == 0
-        return [[a.question for a in r.answers] if isinstance(r, Reply) else type(r) for r in replies]
+        return [[a.question for a in r.answers] if isinstance(r, Begun) else type(r) for r in replies]
 
     return asyncio.run(run()), batches
 

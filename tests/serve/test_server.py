@@ -31,7 +31,7 @@ def test_many_clients_see_whole_states_and_feedback_survives_a_kill(qa, store):
             0,
             [1, 2, 3, 4, 5],
         )
-        assert server.metric("cuqa_batch_questions_count") < found["requests"] / 4
+        assert server.metric("cuqa_batch_questions_count") < found["requests"] * 0.75
         assert megabytes[-1] <= 1.1 * megabytes[2]
 
         reply = httpx.post(

@@ -13,6 +13,13 @@ def test_ordinary_questions_compile_nothing_once_the_server_is_ready(qa, connect
         for size in (1, 3, 7, 20, 50, 200, 400):
             asked = [f"Name the capital of {places[n % 3]}" + " " * n for n in range(size)]
             assert client.post("/ask", json={"questions": asked}).json()["answers"][0]["phase"] == 1
+        for question in (
+            "who",
+            "who runs the capital of Zorbia",
+            "What is the capital of Zorbia",
+            "Zorbia capital",
+        ):
+            assert client.post("/ask", json={"questions": [question]}).status_code == 200
         assert "Compiling" not in caplog.text
         client.post("/ask", json={"questions": ["x " * 200]})
         assert "Compiling" in caplog.text

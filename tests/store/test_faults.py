@@ -137,7 +137,7 @@ def test_a_reader_survives_a_compaction_in_the_middle_of_its_question(store, fac
         return read_part(*args)
 
     monkeypatch.setattr(phases, "read_part", compact_first)
-    assert said(QA(store), "Zorbia") == [("red", 2)]
+    assert said(QA(store), "Zorbia", remember=False) == [("red", 2)]
 
 
 def test_any_damaged_file_is_named_or_made_again(store, facts):
