@@ -46,6 +46,7 @@ setup(
         "sentencepiece>=0.2",
         "tensorboardX>=2.6",
         "tensorflow-datasets>=4.9.10",
+        "threadpoolctl>=3.5",
         "tokenizers>=0.22",
         "tqdm>=4.66",
         "transformers>=5.0",

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 
 from cuqa_jax.selector import assets, features, lexicon, twins
 from cuqa_jax.selector.features import Pair, Side
@@ -68,6 +69,7 @@ class Verifier:
         self._networks = [
             dict(zip(stacked, arrays, strict=True)) for arrays in zip(*stacked.values(), strict=True)
         ]
+        self._threads = threadpoolctl.ThreadpoolController()
         self._embeddings = self.lexicon.vectors @ stacked["projection"]
         self._embeddings[:, : stacked["learned"].shape[1]] += stacked["learned"]
 
@@ -86,7 +88,9 @@ class Verifier:
         Args:
             wary: Gives no credit for a shared name, for decisions that cost more when wrong.
         """
-        logits = self.logits(pairs)
+        # BLAS's idle threads spin, and would take a core from the T5 that runs next.
+        with self._threads.limit(limits=1, user_api="blas"):
+            logits = self.logits(pairs)
         scales = np.ones_like(logits)
         for at in np.flatnonzero(logits > _HOPELESS_LOGIT).tolist():
             a, b = pairs[at]

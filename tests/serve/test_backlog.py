@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import Future
 
 from cuqa_jax.config import DecodingSettings
@@ -9,9 +10,12 @@ SETTINGS = DecodingSettings(answer_tokens=40)
 
 
 class Jobs(list):
-    """An executor whose jobs the test runs, one at a time."""
+    """An executor whose jobs the test runs, one at a time, each after a wait of `waited` seconds."""
 
-    submit = list.append
+    waited = -1000
+
+    def submit(self, turn, since):
+        self.append(lambda: turn(time.monotonic() - self.waited))
 
 
 def begun(backbone, numbers):
@@ -50,3 +54,13 @@ def test_a_fault_fails_only_the_questions_that_were_waiting(tiny_backbone, monke
         jobs.pop()()
     assert isinstance(failed.exception(0), ZeroDivisionError)
     assert later.result(0).truncated
+
+
+def test_after_a_long_wait_a_turn_goes_on_to_the_end(tiny_backbone):
+    (jobs := Jobs()).waited = 1000
+    (promised,) = Backlog(jobs, tiny_backbone, SETTINGS).settle(
+        tiny_backbone, SETTINGS, begun(tiny_backbone, [0])
+    )
+    jobs.pop()()
+    assert promised.done()
+    assert not jobs

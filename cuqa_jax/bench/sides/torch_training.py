@@ -18,7 +18,7 @@ _BATCH_ROWS = 64
 _MAX_EPOCHS = 200
 _SORTED_TOGETHER = 4 * _BATCH_ROWS
 # (rank, learning rate) for an update of 1,024 rows and of 10, by whether the feed-forward layers are gated.
-_UPDATE = {False: (256, 1e-3), True: (256, 1e-3)}
+_UPDATE = {False: (256, 1e-3), True: (256, 5e-4)}
 _SMALL_UPDATE = {False: (64, 4e-3), True: (64, 2e-3)}
 
 Pair = tuple[list[int], list[int]]
