@@ -188,7 +188,8 @@ def generate(
 
     # Long questions tend to get long answers, which should not be the last to start.
     rows, over = sorted(range(len(states)), key=lambda row: -len(states[row])), threading.Event()
-    if len(rows) < 2 * _SLOTS[_LARGE] or sharding.Layout.of(model).mesh.size > 1:
+    one_cpu = sharding.Layout.of(model).mesh.size == 1 and jax.default_backend() == "cpu"
+    if len(rows) < 2 * _SLOTS[_LARGE] or not one_cpu:
         outputs = decode(rows)
     else:
         # A step's small operations leave cores idle, which a second batch fills.
