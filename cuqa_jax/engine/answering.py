@@ -9,33 +9,16 @@ import numpy as np
 
 from cuqa_jax import hosts, progress
 from cuqa_jax.config import DecodingSettings
-from cuqa_jax.data.packing import Ragged
 from cuqa_jax.engine import limits, novelty
+from cuqa_jax.engine.generation import Output, generate_plugged, outputs
 from cuqa_jax.engine.views import View
-from cuqa_jax.facts import Fact
-from cuqa_jax.model import decoding, encoding, forcing, generating, plugins
+from cuqa_jax.model import encoding, generating, plugins
 from cuqa_jax.model.backbone import Backbone
-from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.results import Answer
 from cuqa_jax.selector.memory import Match
 from cuqa_jax.store.ledger import Wording
 
 _QUESTIONS_AT_ONCE = 8192
-
-
-class Output(NamedTuple):
-    text: str
-    truncated: bool
-    log_probs: Sequence[float] = ()
-    """Of each token, where the decoding loop ran."""
-
-
-def outputs(backbone: Backbone, generated: list[decoding.Generated]) -> list[Output]:
-    texts = backbone.tokenizer.decode([one.tokens for one in generated])
-    return [
-        Output(text, one.tokens[-1] != backbone.tokenizer.eos_id, one.log_probs)
-        for text, one in zip(texts, generated, strict=True)
-    ]
 
 
 class Unfinished(NamedTuple):
@@ -56,44 +39,6 @@ def finish(
     states = [one.states for one in begun if isinstance(one, Unfinished)]
     generated = iter(outputs(backbone, generating.generate(backbone.model, states, settings)))
     return [one.finished(next(generated)) if isinstance(one, Unfinished) else one for one in begun]
-
-
-def generate_plugged(
-    backbone: Backbone,
-    encoded: encoding.Encoded,
-    rows: np.ndarray,
-    facts: Sequence[Fact],
-    bank: plugins.Bank,
-    gates: np.ndarray,
-    settings: DecodingSettings,
-    leads: np.ndarray | None = None,
-) -> list[Output]:
-    """Greedy outputs for the questions at `rows`, each with its gate and its matched fact.
-
-    The fact's answer is a draft. Where one decoder pass shows that greedy decoding picks each of its
-    tokens, that is the output; the other questions go through the decoding loop.
-
-    Args:
-        leads: The result of that pass, if the caller has it.
-    """
-    drafts = backbone.tokenizer.encode([fact.answer for fact in facts])
-    plugged = decoding.Plugged(bank, gates, fact_codes([fact.name for fact in facts]))
-    pairs = forcing.Pairs(encoded, Ragged.of(drafts), gates, plugged.codes)
-    unsure = np.arange(len(rows))
-    if settings.repetition_penalty == 1:
-        leads = forcing.check(backbone.model, bank, pairs, rows, unsure).leads if leads is None else leads
-        unsure = np.flatnonzero(
-            (leads <= forcing.SURE_LEAD) | (pairs.answers.lengths > settings.answer_tokens)
-        )
-    # The user's spelling stands for the same tokens, and keeps the characters that T5 lacks.
-    given = [Output(fact.answer, False) for fact in facts]
-    generated = generating.generate(
-        backbone.model, encoded.of_each(rows[unsure]), settings, plugged.take(unsure)
-    )
-    for i, one, output in zip(unsure, generated, outputs(backbone, generated), strict=True):
-        if one.tokens != drafts[i]:
-            given[i] = output
-    return given
 
 
 class Manner(NamedTuple):
@@ -145,13 +90,8 @@ def answer(
     with progress.bar("Answering", len(distinct), "questions") as bar:
         for start in range(0, len(distinct), _QUESTIONS_AT_ONCE):
             some = distinct[start : start + _QUESTIONS_AT_ONCE]
-            answers |= dict(
-                zip(
-                    some,
-                    finish(backbone, begin(backbone, view, some, settings, manner), settings),
-                    strict=True,
-                )
-            )
+            begun = begin(backbone, view, some, settings, manner)
+            answers.update(zip(some, finish(backbone, begun, settings), strict=True))
             bar.update(len(some))
     return [answers[question] for question in questions]
 
@@ -220,11 +160,8 @@ class _Batch:
         return given
 
     def begin(self) -> list[Answer | Unfinished]:
-        retrieve = self.manner.retrieve
-        view, wanted = (
-            self.view,
-            [i for i in range(len(self.questions)) if not (retrieve and i in self.matched)],
-        )
+        view, retrieve = self.view, self.manner.retrieve
+        wanted = [i for i in range(len(self.questions)) if not (retrieve and i in self.matched)]
         encoded = self.encoded or self._encoding(wanted)()
         row_of = {i: i if self.encoded else row for row, i in enumerate(wanted)}
         generated = self._open(view, encoded, row_of) if view else {}

@@ -10,7 +10,7 @@ import numpy as np
 from cuqa_jax import hosts, progress
 from cuqa_jax.config import DecodingSettings, Settings
 from cuqa_jax.data.packing import Ragged
-from cuqa_jax.engine import answering, limits
+from cuqa_jax.engine import generation, limits
 from cuqa_jax.engine.views import Part, View
 from cuqa_jax.facts import Fact
 from cuqa_jax.methods import teaching
@@ -107,7 +107,7 @@ def _learn_part(
     bank = Layout.of(backbone.model).replicate(plugins.bank(opened, alphas))
     gates = plugins.gates(bank, np.full(len(questions), len(frozen)), settings.plugin.cumulative)
     owners = [facts[number] for number in taught.facts.tolist()]
-    outputs = answering.generate_plugged(
+    outputs = generation.generate_plugged(
         backbone, taught.questions, np.arange(len(questions)), owners, bank, gates, settings.decoding, leads
     )
     checked = list(zip(questions, owners, outputs, leads > forcing.SURE_LEAD, strict=True))

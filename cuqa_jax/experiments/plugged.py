@@ -10,7 +10,7 @@ import numpy as np
 from cuqa_jax import arrays
 from cuqa_jax.config import PRESETS, SelectorSettings
 from cuqa_jax.config_files import resolve
-from cuqa_jax.engine import answering, learning, limits
+from cuqa_jax.engine import generation, learning, limits
 from cuqa_jax.errors import InputError
 from cuqa_jax.experiments.learners import Development, Learned, Reply, Setup, right
 from cuqa_jax.experiments.resuming import kept
@@ -84,7 +84,7 @@ class _Selector:
         )
         _, phases, stored = zip(*(taught[one.wording] for one in nearest), strict=True)
         backbone, states = self._setup.backbone(), encoded.of_each(range(len(questions)))
-        closed = answering.outputs(
+        closed = generation.outputs(
             backbone, generating.generate(backbone.model, states, self._setup.decoding)
         )
         scores = np.array([one.score for one in nearest])

@@ -75,10 +75,8 @@ class _Slots:
         arch, count, steps = self._model.arch, size * self._layout.data_shards, self._settings.answer_tokens
         steps = min(steps, _STEPS_WHEN_LARGE) if size == _LARGE else steps
         blocks = arch.num_decoder_layers + (self._plugged.bank.extra_blocks if self._plugged else 0)
-        states, shape = (
-            np.zeros((count, self._width, arch.d_model), np.float32),
-            (count, arch.num_heads, steps, arch.d_kv),
-        )
+        states = np.zeros((count, self._width, arch.d_model), np.float32)
+        shape = (count, arch.num_heads, steps, arch.d_kv)
         rows = states, np.zeros(count, np.int32), Progress.start(self._model, np.zeros(count, bool), steps)
         caches = [KeyValues(np.zeros(shape, np.float32), np.zeros(shape, np.float32)) for _ in range(blocks)]
         if len(kept := np.array(list(self._working))):
@@ -121,10 +119,8 @@ class _Slots:
             else self._fewer() * layout.data_shards
         )
         paused = len(self._working) - progress.active.sum()
-        until, penalty = (
-            decoding.Until(np.int32(taken - paused), np.int32(steps)),
-            self._settings.repetition_penalty,
-        )
+        until = decoding.Until(np.int32(taken - paused), np.int32(steps))
+        penalty = self._settings.repetition_penalty
         moved, self._caches = _advance(
             layout, self._model, plugged, layout.split(self._rows), self._caches, until, penalty
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Executor, Future
 
 from cuqa_jax.config import DecodingSettings
-from cuqa_jax.engine import answering
+from cuqa_jax.engine import answering, generation
 from cuqa_jax.engine.answering import Unfinished
 from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.model.generating import Decoder
@@ -47,7 +47,7 @@ class Backlog:
     def _advance(self) -> None:
         finished = self._decoder.advance(_STEPS_AT_ONCE)
         for future, output in zip(
-            finished, answering.outputs(self._model[0], list(finished.values())), strict=True
+            finished, generation.outputs(self._model[0], list(finished.values())), strict=True
         ):
             future.set_result(self._promised.pop(future).finished(output))
 
