@@ -46,6 +46,11 @@ class PluginSettings:
     conditioned: bool = True
     cumulative: bool = False
 
+    @property
+    def knows_places(self) -> bool:
+        """Whether the plug-in is also told each token's place in the answer."""
+        return self.conditioned and self.kind == "lora"
+
 
 @dataclasses.dataclass(frozen=True)
 class TrainingSettings:

@@ -14,7 +14,7 @@ from cuqa_jax.methods import lessons, teaching
 from cuqa_jax.model import forcing, lora, plugins
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.codes import fact_codes
-from cuqa_jax.model.encoding import Encoded
+from cuqa_jax.model.encoding import Encoded, EncodedBatch
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.training import loop
 
@@ -78,10 +78,8 @@ def traced_step(arch: Architecture, settings: Settings, layout: sharding.Layout,
     constants = (plugins.scales_of([plugin], [1.0]), jax.tree.map(lambda _: 1.0, plugin))
     frozen = teaching.Frozen(T5(arch, weight), [], *abstract(constants, layout.everywhere))
 
-    question, first = (
-        Encoded(np.ones(1), np.arange(2), np.zeros((1, arch.d_model), np.float32)),
-        np.zeros(1, int),
-    )
+    first, states = np.zeros(1, int), np.zeros((1, arch.d_model), np.float32)
+    question = Encoded(np.ones(1), np.arange(2), arch.d_model, [EncodedBatch(first, first == 0, states)])
     rows, shared, rate = step_batch(
         next(pairs(question, [[1]]).batches(first, first, [tokens], program.row_multiple))
     )

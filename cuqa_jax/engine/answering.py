@@ -1,8 +1,7 @@
 """From questions to answers: select a fact, open its gate, decode."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -114,11 +113,11 @@ class _Batch:
         if view is not None and view.ledger.wordings:
             self._select(view)
 
-    def _encoding(self, rows: Iterable[int]) -> Callable[[], encoding.Encoded]:
+    def _encoding(self, rows: Iterable[int]) -> encoding.Encoded:
         tokens = limits.question_tokens(
             self.backbone.tokenizer, [self.inputs[i] for i in rows], self.settings
         )
-        return encoding.begin(self.backbone.model, tokens)
+        return encoding.encode(self.backbone.model, tokens)
 
     def _select(self, view: View) -> None:
         ledger, searched = view.ledger, []
@@ -131,11 +130,10 @@ class _Batch:
         space, asked = view.session.key_space(view.manifest), [self.questions[i] for i in searched]
         # The encoder works while the selector does, unless its states are the keys or may not be needed.
         needs_all = space.needs_encoder or not self.manner.retrieve
-        encode = functools.cache(self._encoding(range(len(self.inputs)))) if needs_all else lambda: None
-        keys = space.keys(self.inputs, encode())[searched] if space.needs_encoder else space.keys(asked)
+        self.encoded = self._encoding(range(len(self.inputs))) if needs_all else None
+        keys = space.keys(self.inputs, self.encoded)[searched] if space.needs_encoder else space.keys(asked)
         for i, match in zip(searched, view.memory.match(asked, keys), strict=True):
             self.matches[i] = match
-        self.encoded = encode()
         # An approximate index may differ between hosts, and they must open the same gates.
         chosen = hosts.gather([-1 if match.wording is None else match.wording for match in self.matches])[0]
         self.matched = {i: ledger.wordings[number] for i, number in enumerate(chosen.tolist()) if number >= 0}
@@ -162,7 +160,7 @@ class _Batch:
     def begin(self) -> list[Answer | Unfinished]:
         view, retrieve = self.view, self.manner.retrieve
         wanted = [i for i in range(len(self.questions)) if not (retrieve and i in self.matched)]
-        encoded = self.encoded or self._encoding(wanted)()
+        encoded = self.encoded or self._encoding(wanted)
         row_of = {i: i if self.encoded else row for row, i in enumerate(wanted)}
         generated = self._open(view, encoded, row_of) if view else {}
         begun: list[Answer | Unfinished] = []

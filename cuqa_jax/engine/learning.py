@@ -21,7 +21,7 @@ from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.results import Miss
 from cuqa_jax.sharding import Layout
 from cuqa_jax.store import disk, phases
-from cuqa_jax.store.manifest import Phase
+from cuqa_jax.store.manifest import FORMAT, Phase
 from cuqa_jax.store.runs import Outcome, Run
 from cuqa_jax.training import preemption, recording
 from cuqa_jax.training.snapshots import Snapshots
@@ -38,7 +38,7 @@ def learn(
     manifest = earlier.manifest
     backbone = earlier.session.backbone(manifest)
     below = earlier.state.active if settings.plugin.cumulative else ()
-    identity = repr((facts, settings, below, backbone.fingerprint, backbone.dtype)).encode()
+    identity = repr((FORMAT, facts, settings, below, backbone.fingerprint, backbone.dtype)).encode()
     hosts.require_same(identity, "facts, settings and base model")
     run = Run(earlier.session.folder, identity)
 

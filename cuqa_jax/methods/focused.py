@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cuqa_jax.config import TrainingSettings
+from cuqa_jax.config import PluginSettings, TrainingSettings
 from cuqa_jax.methods.lessons import FEW_TOKENS, Lesson, Rows, Shared
 from cuqa_jax.model import forcing
 from cuqa_jax.training import loop
@@ -25,6 +25,7 @@ _SLOWDOWN = 0.6
 _LEAST_SLOWDOWN = 0.02
 _CHECKS_WITHOUT_GAIN = 4
 _LEAST_SAMPLED_TOKENS = 1536
+_LEAST_PREVIEWED_WORDINGS = 1.5
 
 
 class _Pace(NamedTuple):
@@ -37,6 +38,8 @@ class _Pace(NamedTuple):
 _PACE = _Pace(1.0, 4, 0.15, 24)
 # Few facts hardly disturb each other, and larger steps give them leads that hold in more wordings.
 _FEW_TOKENS_PACE = _Pace(2.5, 2, 0.3, 14)
+# For a plug-in that knows each token's place, and so holds in other wordings at once.
+_PLACED_PACE = _Pace(1.0, 2, 0.15, 6)
 
 
 class Focused:
@@ -46,19 +49,20 @@ class Focused:
     borrowed questions, so that it leans on the fact's code and answers wordings that it never saw.
     """
 
-    def __init__(self, lesson: Lesson, settings: TrainingSettings, conditioned: bool) -> None:
+    def __init__(self, lesson: Lesson, settings: TrainingSettings, plugin: PluginSettings) -> None:
         self.lesson, self.settings = lesson, settings
         self.leads = np.empty(0)
         """Each wording's lead at the latest check."""
-        self._conditioned = conditioned
+        self._conditioned = plugin.conditioned
         # A plain plug-in carries little from one wording to the next, so each is a unit of its own.
-        self._unit_of = lesson.facts if conditioned else np.arange(len(lesson.facts))
+        self._unit_of = lesson.facts if plugin.conditioned else np.arange(len(lesson.facts))
         _, self._first, self._wordings = np.unique(self._unit_of, return_index=True, return_counts=True)
         self._slots = lesson.pairs.slots(self._first, lesson.facts[self._first])
         # Each token is a chance to go wrong, so a long answer needs more showings to hold in any wording.
         self._lengths = lesson.pairs.answers.lengths[lesson.facts[self._first]]
         self._showings = np.minimum(1 + self._lengths // _TOKENS_A_SHOWING, _MOST_SHOWINGS)
-        self._pace = _FEW_TOKENS_PACE if self._lengths.sum() <= FEW_TOKENS else _PACE
+        pace = _FEW_TOKENS_PACE if self._lengths.sum() <= FEW_TOKENS else _PACE
+        self._pace = _PLACED_PACE if plugin.knows_places else pace
         always = np.zeros(lesson.vocabulary_size, bool)
         always[lesson.pairs.answers.ids] = True
         self._softmax_size = 1 << math.ceil(math.log2(always.sum() + _LEAST_SAMPLED_TOKENS))
@@ -72,6 +76,7 @@ class Focused:
             "slowdown": np.array(1.0),
             "least_shortfall": np.array(np.inf),
             "rounds_without_gain": np.array(0),
+            "previewed": np.array(len(lesson.facts) < _LEAST_PREVIEWED_WORDINGS * len(self._first)),
             "fewest_failures": np.array(len(lesson.facts) + 1),
             "checks_without_gain": np.array(0),
         }
@@ -138,6 +143,12 @@ class Focused:
         ready = np.mean(leads > 1) >= _READY_SHARE and np.mean(leads >= _SAFE_LEAD) >= _READY_SAFE_SHARE
         if not over and (not ready or state["steps"] < self._pace.least_steps):
             return False
+        if not over and not state["previewed"]:
+            # The first check mostly finds the rivals that sampling missed, and one wording a fact shows them.
+            state["previewed"] = np.array(True)
+            self._heed(self.lesson.check(trainable, self._first), self._first)
+            if (state["leads"] <= 1).any():
+                return False
         return self._check(trainable) or over
 
     def _slow_down_if_stalled(self) -> None:
@@ -152,7 +163,7 @@ class Focused:
 
     def _check(self, trainable: Any) -> bool:
         state = self.state
-        self.leads, rivals = self.lesson.check(trainable)
+        self.leads, rivals = self.lesson.check(trainable, np.arange(len(self.lesson.facts)))
         failed = np.flatnonzero(self.leads <= forcing.SURE_LEAD)
         gained = len(failed) < state["fewest_failures"]
         state["fewest_failures"] = np.minimum(state["fewest_failures"], len(failed))
@@ -160,8 +171,12 @@ class Focused:
         # Gentler steps mend the last failures without causing new ones.
         state["slowdown"] = state["slowdown"] * (_SLOWDOWN if gained else 1)
         weakest = np.lexsort((self.leads, self._unit_of))[self._first]
-        state["leads"] = self.leads[weakest]
-        state["failed_wording"] = np.where(state["leads"] < _SAFE_LEAD, weakest, -1)
+        self._heed(forcing.Verdict(self.leads[weakest], rivals), weakest)
+        return not len(failed) or state["checks_without_gain"] >= _CHECKS_WITHOUT_GAIN
+
+    def _heed(self, verdict: forcing.Verdict, wordings: np.ndarray) -> None:
+        """Takes in a check of one wording of each unit."""
+        state, (leads, rivals) = self.state, verdict
+        state["leads"], state["failed_wording"] = leads, np.where(leads < _SAFE_LEAD, wordings, -1)
         room = self._softmax_size - _LEAST_SAMPLED_TOKENS // 2 - state["always_in_softmax"].sum()
         state["always_in_softmax"][rivals[~state["always_in_softmax"][rivals]][:room]] = True
-        return not len(failed) or state["checks_without_gain"] >= _CHECKS_WITHOUT_GAIN

@@ -38,7 +38,7 @@ class Lesson:
     vocabulary_size: int
     batch_tokens: int
     row_multiple: int
-    check: Callable[[Any], forcing.Verdict]
+    check: Callable[[Any, np.ndarray], forcing.Verdict]  # takes the plug-in and wordings
 
     def batches(self, questions: np.ndarray, facts: np.ndarray) -> Iterator[forcing.Batch]:
         return self.pairs.batches(questions, facts, [self.batch_tokens], self.row_multiple)

@@ -44,7 +44,7 @@ SPARE_QUESTIONS = (
 _SIZES = ((lessons.FEW_TOKENS, 16, 64), (np.inf, 64, 128))
 _PART_TOKENS = 6144
 _PLAIN_RANK = 256
-_C_RATE_FACTOR = 30.0
+_CODE_RATE_FACTOR = 30.0
 # The `focused` rate is LoRA's. Whole blocks need gentler steps, and more so the deeper they are.
 _RATE_FACTORS = {"lora": 1.0, "k_adapter": 0.5, "k_adapter_3": 0.2}
 
@@ -96,15 +96,15 @@ class _Loss:
     tokens: int  # a fixed divisor, so that neither padding nor the number of devices changes the loss
     dropout: float
     rematerialize: bool
+    bypass: bool
 
     def __call__(
         self, trainable: Plugin, frozen: Frozen, rows: lessons.Rows, shared: lessons.Shared
     ) -> tuple[jax.Array, forcing.Margins]:
         batch = rows.batch
         key = dropout_key(shared.seed, batch.segments) if self.dropout else None
-        states = forcing.last_states(
-            frozen.model, bank(frozen, trainable), batch, Probe(key, self.dropout), self.rematerialize
-        )
+        probe = Probe(key, self.dropout, bypass=self.bypass)
+        states = forcing.last_states(frozen.model, bank(frozen, trainable), batch, probe, self.rematerialize)
         logits = frozen.model.logits(states, shared.vocabulary)
         weighted = logits if shared.log_weights is None else logits + shared.log_weights
         losses = optax.softmax_cross_entropy_with_integer_labels(weighted, rows.labels)
@@ -114,22 +114,24 @@ class _Loss:
 
 @functools.cache
 def _optimizer(beta1: float, beta2: float, epsilon: float, decay: float) -> optax.GradientTransformation:
-    def is_c(plugin: Plugin) -> Plugin:
-        return jax.tree.map_with_path(lambda path, _: path[-1].key == "c", plugin)
+    def reads_codes(plugin: Plugin) -> Plugin:
+        return jax.tree.map_with_path(lambda path, _: path[-1].key in ("c", "d"), plugin)
 
     # The course supplies the rate, so that every rate shares one compiled step.
     return optax.chain(
         optax.clip_by_global_norm(1.0),
         optax.adamw(1.0, beta1, beta2, epsilon, weight_decay=decay),
-        # C's entries are far larger than A's and B's, and need larger steps to move at all.
-        optax.masked(optax.scale(_C_RATE_FACTOR), is_c),
+        # C's and D's entries are far larger than A's and B's, and need larger steps to move at all.
+        optax.masked(optax.scale(_CODE_RATE_FACTOR), reads_codes),
     )
 
 
 def program(settings: Settings, layout: Layout, step_tokens: int) -> loop.Program:
     t = settings.training
     optimizer = _optimizer(t.beta1, t.beta2, t.epsilon, t.weight_decay)
-    loss = _Loss(step_tokens, settings.plugin.dropout, t.rematerialize)
+    # A plug-in that knows each token's place needs nothing from attention, and learns in as few steps.
+    bypass = t.schedule == "focused" and settings.plugin.knows_places
+    loss = _Loss(step_tokens, settings.plugin.dropout, t.rematerialize, bypass)
     return loop.Program(loss, optimizer, layout, t.accumulation)
 
 
@@ -156,8 +158,8 @@ def prepare(
     frozen = Frozen(model, *layout.replicate((list(opened[:-1]), scales, sizes)))
     pairs = forcing.Pairs(questions, answers, np.ones((len(answers), len(scales)), bool), codes)
 
-    def check(trainable: Plugin) -> forcing.Verdict:
-        return forcing.check(model, bank(frozen, trainable), pairs, np.arange(len(facts)), facts)
+    def check(trainable: Plugin, wordings: np.ndarray) -> forcing.Verdict:
+        return forcing.check(model, bank(frozen, trainable), pairs, wordings, facts[wordings])
 
     step_tokens = training.batch_tokens or _size(len(answers.ids))[1]
     compiled = program(settings, layout, step_tokens)
@@ -180,7 +182,7 @@ def teach(
     training, plugin = settings.training, settings.plugin
     gentler = dataclasses.replace(training, learning_rate=training.learning_rate * _RATE_FACTORS[plugin.kind])
     focused = training.schedule == "focused"
-    course = Focused(lesson, gentler, plugin.conditioned) if focused else Epochs(lesson, training)
+    course = Focused(lesson, gentler, plugin) if focused else Epochs(lesson, training)
 
     def record(step: int, loss: float) -> None:
         report(step, {"loss": loss, "learned": float(np.mean(course.state["leads"] > 0))})

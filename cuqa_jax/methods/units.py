@@ -18,6 +18,8 @@ from cuqa_jax.model.t5 import T5, DecoderBlock
 # The typical size of a site's inputs and outputs in t5-small, and the number of its inputs.
 _USUAL = (1.5, 25.0, 512)
 _USUAL_DOWN = (25.0, 430.0, 2048)
+# The turned code tells every token apart, whatever the wording, so it should outweigh the other inputs.
+_D_UNIT = 6.0
 
 
 @jax.jit
@@ -60,6 +62,11 @@ def units(model: T5, plugin: Plugin) -> Plugin:
         for site, matrices in sites.items():
             usual = _USUAL_DOWN if site == "down" else _USUAL
             narrower = usual[2] / matrices["a"].shape[1]
-            unit = {"a": narrower * usual[0] / sizes[site][0], "b": sizes[site][1] / usual[1], "c": 1.0}
+            unit = {
+                "a": narrower * usual[0] / sizes[site][0],
+                "b": sizes[site][1] / usual[1],
+                "c": 1.0,
+                "d": _D_UNIT,
+            }
             blocks[-1][site] = {name: np.float32(unit[name]) for name in matrices}
     return blocks

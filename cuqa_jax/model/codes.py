@@ -23,3 +23,8 @@ def fact_codes(names: Sequence[str]) -> np.ndarray:
 
 def of_unit_length(codes: jax.Array) -> jax.Array:
     return codes.astype(jnp.float32) * CODE_SIZE**-0.5
+
+
+def turned(codes: jax.Array, places: jax.Array) -> jax.Array:
+    """Each code rotated by its token's place in the answer, which makes a new, nearly orthogonal one."""
+    return jnp.take_along_axis(codes, (jnp.arange(CODE_SIZE) + places[..., None]) % CODE_SIZE, axis=-1)

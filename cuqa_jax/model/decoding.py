@@ -47,10 +47,11 @@ class Stepper:
         """Reads one token a row, at its step or all at one. Gives [batch, d_model] states and new caches."""
         steps = jnp.broadcast_to(steps, tokens.shape)
         caches, bias = list(caches), self._positions[steps, :, None]
+        adapters = self._plug.adapters(steps[:, None])
 
         def run(i: int, x: jax.Array) -> jax.Array:
             x, caches[i] = self._blocks[i](
-                x, bias, self._states, self._question_bias, self._plug.adapter(i), caches[i], steps
+                x, bias, self._states, self._question_bias, adapters.get(i), caches[i], steps
             )
             return x
 
@@ -62,6 +63,11 @@ class Generated(NamedTuple):
 
     tokens: AnyArray
     log_probs: AnyArray
+
+
+def choose(logits: jax.Array) -> Generated:
+    best, chosen = layers.largest(logits)
+    return Generated(chosen, -jnp.log(jnp.sum(jnp.exp(logits - best[:, None]), axis=-1)))
 
 
 class Progress(NamedTuple):
@@ -110,8 +116,7 @@ def advance(
         if penalty != 1:
             seen = logits[rows[:, None], tokens]
             logits = logits.at[rows[:, None], tokens].set(jnp.where(seen < 0, seen * penalty, seen / penalty))
-        best, chosen = layers.largest(logits)
-        log_prob = -jnp.log(jnp.sum(jnp.exp(logits - best[:, None]), axis=-1))
+        chosen, log_prob = choose(logits)
         here = active[:, None] & (jnp.arange(most + 1) == steps[:, None] + 1)
         return (
             Progress(

@@ -71,7 +71,7 @@ class Pairs:
                 segments,
                 self.gates[owners],
                 self.codes[owners],
-                self.questions.states[state_positions],
+                self.questions.at(state_positions),
                 state_segments,
             )
 
@@ -79,13 +79,14 @@ class Pairs:
 def last_states(
     model: T5, bank: Bank, batch: Batch, probe: Probe = NO_PROBE, rematerialize: bool = False
 ) -> jax.Array:
-    """The decoder's state before each target token. The `probe` is for the plug-ins alone."""
+    """The decoder's state before each target token. The `probe`'s dropout is for the plug-ins alone."""
     inputs, plug = (
         model.shifted(batch.targets, batch.segments),
         bank.opened(model, batch.gates, batch.codes, probe),
     )
+    frozen = Probe(bypass=probe.bypass)
     return model.decode(
-        inputs, batch.segments, batch.states, batch.state_segments, plug, rematerialize=rematerialize
+        inputs, batch.segments, batch.states, batch.state_segments, plug, frozen, rematerialize
     )
 
 
@@ -139,7 +140,13 @@ def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: n
     layout = sharding.Layout.of(model)
     sizes = [count * layout.data_shards for count in _CHECK_TOKENS]
     batches = pairs.batches(questions, answers, sizes, layout.data_shards, ONE_EXAMPLE)
-    started = sharding.one_ahead(_check(model, bank, layout.split(batch)) for batch in batches)
+
+    def start(batch: Batch) -> tuple[Margins, jax.Array]:
+        # States from the host and from the encoder would otherwise compile a program each.
+        states = jax.device_put(batch.states, layout.by_rows)
+        return _check(model.flat(), bank, batch._replace(states=states))
+
+    started = sharding.one_ahead(start(layout.split(batch)) for batch in batches)
     results = [jax.tree.map(sharding.fetch, result) for result in started]
     rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))
     return Verdict(least_leads([margins for margins, _ in results], len(questions)), rivals[rivals >= 0])

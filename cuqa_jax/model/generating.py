@@ -13,21 +13,23 @@ import numpy as np
 from cuqa_jax import sharding
 from cuqa_jax.config import DecodingSettings
 from cuqa_jax.data import packing
-from cuqa_jax.model import decoding
+from cuqa_jax.model import decoding, looping
 from cuqa_jax.model.decoding import Generated, Plugged, Progress
 from cuqa_jax.model.layers import KeyValues
 from cuqa_jax.model.t5 import T5
-from cuqa_jax.rows import MAX_ANSWER_TOKENS, MAX_QUESTION_TOKENS
+from cuqa_jax.rows import MAX_QUESTION_TOKENS
 
 _QUESTION_WIDTHS = (32, 128, MAX_QUESTION_TOKENS)
 # For each number of slots, the fewest rows for which it is the fastest.
 _SLOTS = {1: 1, 8: 2, 16: 11, 32: 21, 128: 80}
 _MOST_QUESTION_TOKENS = 16384
-# A long cache slows a large batch, so its long answers start again in a smaller one.
-_LARGE, _STEPS_WHEN_LARGE = 128, 32
-# Near the end of the queue, so many of them keep their slots and go on later.
+# A long cache slows a batch. Several slots start with a short one, and the most never get a long one.
+_SEVERAL, _LARGE, _SHORT_STEPS = 16, 128, 32
+# In those, a long answer starts again later. Near the end of the queue, so many keep their slots instead.
 _MOST_PAUSED = 24
 _SHARE_REFILLED_AT_ONCE = 1 / 8
+# An output is looked at for a cycle after every so many tokens.
+_STEPS_BETWEEN_LOOKS = 16
 
 
 @functools.partial(jax.jit, static_argnames=("layout", "penalty"), donate_argnames="caches")
@@ -45,14 +47,16 @@ def _advance(
 
 
 def _moved(array: np.ndarray, rows: np.ndarray, into: np.ndarray) -> np.ndarray:
-    """`into`, with `array`'s `rows` in its leading corner."""
-    into[(slice(len(rows)), *map(slice, array.shape[1:]))] = array[rows]
+    """`into`, with what fits of `array`'s `rows` in its leading corner."""
+    shared = tuple(map(slice, np.minimum(array.shape, into.shape)[1:]))
+    into[(slice(len(rows)), *shared)] = array[(rows, *shared)]
     return into
 
 
 class _Question(NamedTuple):
     ticket: Any
     states: np.ndarray
+    may_be_drafted: bool
 
 
 class _Slots:
@@ -63,17 +67,16 @@ class _Slots:
         self._layout = sharding.Layout.of(model)
         self._sizes = [size for size in _SLOTS if size * width <= _MOST_QUESTION_TOKENS]
         self.waiting, self._too_long = deque[_Question](), deque[_Question]()
-        self._size, self._working = 0, dict[int, _Question]()
+        self._size, self._steps, self._working = 0, 0, dict[int, _Question]()
         self._rows: tuple[np.ndarray, np.ndarray, Progress]
         self._caches: list[KeyValues]
 
     def __len__(self) -> int:
         return len(self.waiting) + len(self._too_long) + len(self._working)
 
-    def _resize(self, size: int) -> None:
-        """Moves the rows at work to `size` slots on each device."""
-        arch, count, steps = self._model.arch, size * self._layout.data_shards, self._settings.answer_tokens
-        steps = min(steps, _STEPS_WHEN_LARGE) if size == _LARGE else steps
+    def _resize(self, size: int, steps: int) -> None:
+        """Moves the rows at work to `size` slots on each device, with room for `steps` tokens."""
+        arch, count = self._model.arch, size * self._layout.data_shards
         blocks = arch.num_decoder_layers + (self._plugged.bank.extra_blocks if self._plugged else 0)
         states = np.zeros((count, self._width, arch.d_model), np.float32)
         shape = (count, arch.num_heads, steps, arch.d_kv)
@@ -83,20 +86,37 @@ class _Slots:
             old = (self._rows, self._caches)
             jax.tree.map(lambda array, into: _moved(sharding.fetch(array), kept, into), old, (rows, caches))
         rows[2].active[: len(kept)] = True
-        self._size, self._working = size, dict(enumerate(self._working.values()))
+        self._size, self._steps, self._working = size, steps, dict(enumerate(self._working.values()))
         self._rows, self._caches = rows, sharding.place(caches, self._layout.by_rows)
 
     def _fewer(self) -> int:
         """The next smaller size, or 0. A single slot would save too little to be worth its program."""
         return max((size for size in self._sizes[1:] if size < self._size), default=0)
 
+    def _steps_for(self, size: int) -> int:
+        long = self._too_long or any(self._rows[2].steps[slot] >= _SHORT_STEPS for slot in self._working)
+        most = self._settings.answer_tokens
+        return min(most, _SHORT_STEPS) if size == _LARGE or (size >= _SEVERAL and not long) else most
+
     def _fit(self) -> None:
-        shards = self._layout.data_shards
-        sizes = [size for size in self._sizes if size < _LARGE or not self._size]
-        if (best := max(size for size in sizes if (_SLOTS[size] - 1) * shards < len(self))) > self._size:
-            self._resize(best)
+        shards, size = self._layout.data_shards, self._size
+        sizes = [other for other in self._sizes if other < _LARGE or not size]
+        if (best := max(other for other in sizes if (_SLOTS[other] - 1) * shards < len(self))) > size:
+            size = best
         elif self._fewer() and len(self.waiting) + len(self._working) <= self._fewer() * shards:
-            self._resize(self._fewer())
+            size = self._fewer()
+        if size != self._size or self._steps_for(size) > self._steps:
+            self._resize(size, self._steps_for(size))
+
+    def warm(self) -> None:
+        """Compiles every shape that a batch can take."""
+        most = self._settings.answer_tokens
+        for size in self._sizes:
+            for steps in {self._steps_for(size), most if size < _LARGE else self._steps_for(size)}:
+                self._resize(size, steps)
+                self._run(0)
+        if most > _STEPS_BETWEEN_LOOKS:
+            looping.finish(self._model, self._rows[0][0], 1, [0] * _STEPS_BETWEEN_LOOKS, most)
 
     def _admit(self) -> None:
         states, lengths, progress = self._rows
@@ -122,26 +142,41 @@ class _Slots:
         until = decoding.Until(np.int32(taken - paused), np.int32(steps))
         penalty = self._settings.repetition_penalty
         moved, self._caches = _advance(
-            layout, self._model, plugged, layout.split(self._rows), self._caches, until, penalty
+            layout, self._model.flat(), plugged, layout.split(self._rows), self._caches, until, penalty
         )
         self._rows = states, lengths, Progress(*(np.array(sharding.fetch(array)) for array in moved))
+
+    def _output(self, slot: int, before: int) -> Generated | None:
+        """The slot's output, if it is complete. It had `before` tokens at the last look."""
+        (states, lengths, progress), most = self._rows, self._settings.answer_tokens
+        length = progress.steps[slot]
+        tokens = progress.tokens[slot, 1 : length + 1].tolist()
+        if tokens[-1] == self._model.arch.eos_token_id or length == most:
+            return Generated(tokens, progress.log_probs[slot, :length].tolist())
+        due = before // _STEPS_BETWEEN_LOOKS < length // _STEPS_BETWEEN_LOOKS
+        if due and self._working[slot].may_be_drafted and looping.is_looping(tokens):
+            self._working[slot] = self._working[slot]._replace(may_be_drafted=False)
+            return looping.finish(self._model, states[slot], lengths[slot], tokens, most)
+        return None
 
     def advance(self, steps: int) -> dict[Any, Generated]:
         self._fit()
         self._admit()
+        before = self._rows[2].steps
         self._run(steps)
         progress, finished = self._rows[2], {}
         room_to_pause = _MOST_PAUSED if len(self.waiting) < len(progress.active) else 0
-        for slot in [slot for slot in self._working if not progress.active[slot]]:
-            tokens, log_probs, length, _ = (array[slot] for array in progress)
-            if tokens[length] == self._model.arch.eos_token_id or length == self._settings.answer_tokens:
-                generated = Generated(tokens[1 : length + 1].tolist(), log_probs[:length].tolist())
-                finished[self._working.pop(slot).ticket] = generated
-            elif room_to_pause:
-                room_to_pause -= 1
-            else:
+        for slot in list(self._working):
+            if output := self._output(slot, before[slot]):
+                finished[self._working.pop(slot).ticket], progress.active[slot] = output, False
+            elif not progress.active[slot] and (room_to_pause := room_to_pause - 1) < 0:
                 self._too_long.append(self._working.pop(slot))
         return finished
+
+
+def warm(model: T5, settings: DecodingSettings) -> None:
+    """Compiles the base model's decoding of questions of ordinary length."""
+    _Slots(model, _QUESTION_WIDTHS[0], settings, None).warm()
 
 
 class Decoder:
@@ -150,6 +185,7 @@ class Decoder:
     def __init__(self, model: T5, settings: DecodingSettings, plugged: Plugged | None = None) -> None:
         self._new_slots = lambda width: _Slots(model, width, settings, plugged)
         self._by_width: dict[int, _Slots] = {}
+        self._drafts_cycles = not plugged and settings.repetition_penalty == 1
 
     def __len__(self) -> int:
         return sum(map(len, self._by_width.values()))
@@ -158,9 +194,9 @@ class Decoder:
         """`states` are the encoder's for one question."""
         if (width := packing.bucket(len(states), _QUESTION_WIDTHS)) not in self._by_width:
             self._by_width[width] = self._new_slots(width)
-        self._by_width[width].waiting.append(_Question(ticket, states))
+        self._by_width[width].waiting.append(_Question(ticket, states, self._drafts_cycles))
 
-    def advance(self, steps: int = MAX_ANSWER_TOKENS) -> dict[Any, Generated]:
+    def advance(self, steps: int = _STEPS_BETWEEN_LOOKS) -> dict[Any, Generated]:
         """Decodes at most `steps` tokens further, and gives the outputs that are complete, as lists."""
         finished = {
             ticket: one for slots in self._by_width.values() for ticket, one in slots.advance(steps).items()
@@ -185,7 +221,7 @@ def generate(
     # Long questions tend to get long answers, which should not be the last to start.
     rows, over = sorted(range(len(states)), key=lambda row: -len(states[row])), threading.Event()
     one_cpu = sharding.Layout.of(model).mesh.size == 1 and jax.default_backend() == "cpu"
-    if len(rows) < 2 * _SLOTS[_LARGE] or not one_cpu:
+    if len(rows) < 2 * max(_SLOTS.values()) or not one_cpu:
         outputs = decode(rows)
     else:
         # A step's small operations leave cores idle, which a second batch fills.

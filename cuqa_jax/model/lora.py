@@ -2,9 +2,10 @@
 
 A plug-in holds, for each decoder block, the matrices of each adapted site. At a site,
 
-    h = Wx + Σₖ σₖ(q) · sₖ · Bₖ(Aₖx + Cₖc)
+    h = Wx + Σₖ σₖ(q) · sₖ · Bₖ(Aₖx + Cₖc + Dₖcₜ)
 
-where σ is the gate (Eq. 11 of the CuQA paper) and c is the matched fact's code. Plain LoRA has no C.
+where σ is the gate (Eq. 11 of the CuQA paper), c is the matched fact's code, and cₜ is that code turned by
+the token's place in the answer. Plain LoRA has neither C nor D.
 """
 
 import dataclasses
@@ -17,15 +18,15 @@ import numpy as np
 
 from cuqa_jax.config import PluginSettings
 from cuqa_jax.model.architecture import Architecture
-from cuqa_jax.model.codes import CODE_SIZE, of_unit_length
-from cuqa_jax.model.layers import Plugin, project
+from cuqa_jax.model.codes import CODE_SIZE, of_unit_length, turned
+from cuqa_jax.model.layers import Adapt, Plugin, project
 from cuqa_jax.model.probes import Probe
 from cuqa_jax.model.t5 import T5, Plug
 
-RANK_AXIS = {"a": 0, "b": 1, "c": 0}
+RANK_AXIS = {"a": 0, "b": 1, "c": 0, "d": 0}
 
 _A_SPREAD = 0.02
-_C_SPREAD = 20.0
+_CODE_SPREAD = 20.0
 
 
 def shapes(arch: Architecture, settings: PluginSettings, rank: int) -> dict[str, dict[str, tuple[int, int]]]:
@@ -38,14 +39,14 @@ def shapes(arch: Architecture, settings: PluginSettings, rank: int) -> dict[str,
         sizes |= dict.fromkeys(("q", "v"), (arch.d_model, arch.d_attention))
     sites = {site: {"a": (rank, inputs), "b": (outputs, rank)} for site, (inputs, outputs) in sizes.items()}
     if settings.conditioned:
-        sites["v" if settings.placement == "qv" else "up"]["c"] = (rank, CODE_SIZE)
+        sites["v" if settings.placement == "qv" else "up"] |= dict.fromkeys("cd", (rank, CODE_SIZE))
     return sites
 
 
 def new_plugin(arch: Architecture, settings: PluginSettings, rank: int, seed: int) -> Plugin:
     """A plug-in that changes nothing yet, because B is zero."""
     random = np.random.default_rng(seed)
-    spread = {"a": _A_SPREAD, "b": 0.0, "c": _C_SPREAD}
+    spread = {"a": _A_SPREAD, "b": 0.0, "c": _CODE_SPREAD, "d": _CODE_SPREAD}
     return [
         {
             site: {
@@ -74,6 +75,7 @@ class BlockAdapter:
     sites: dict[str, dict[str, jax.Array]]
     scale: jax.Array  # [batch, length, rank]: s where the gate is open, else 0
     codes: jax.Array  # [batch, length, CODE_SIZE], of unit length
+    turned_codes: jax.Array
     probe: Probe
 
     def __call__(self, site: str, inputs: jax.Array, outputs: jax.Array) -> jax.Array:
@@ -82,7 +84,7 @@ class BlockAdapter:
         matrices = self.sites[site]
         hidden = project(self.probe.drop(site, inputs), matrices["a"])
         if "c" in matrices:
-            hidden += project(self.codes, matrices["c"])
+            hidden += project(self.codes, matrices["c"]) + project(self.turned_codes, matrices["d"])
         return outputs + project(hidden * self.scale, matrices["b"])
 
 
@@ -118,6 +120,12 @@ class Bank(NamedTuple):
             of_unit_length(codes),
         )
         blocks = jax.tree.map(lambda matrix: matrix.astype(model.embedding.dtype), self.plugin)
-        return Plug(
-            [BlockAdapter(sites, scale, codes, probe.in_block("lora", i)) for i, sites in enumerate(blocks)]
-        )
+
+        def adapters(places: jax.Array) -> dict[int, Adapt]:
+            own = turned(codes, places)
+            return {
+                i: BlockAdapter(sites, scale, codes, own, probe.in_block("lora", i))
+                for i, sites in enumerate(blocks)
+            }
+
+        return Plug(adapters)

@@ -1,4 +1,4 @@
-"""Dropout and virtual gates: what training the whole model adds to its forward pass."""
+"""Dropout, virtual gates and a shorter way for gradients: what training adds to the forward pass."""
 
 import dataclasses
 import math
@@ -39,11 +39,15 @@ def _bits(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Probe:
-    """Drops a share `dropout` of the activations if it has a `key`, and multiplies units by their `gates`."""
+    """Drops a share `dropout` of the activations if it has a `key`, and multiplies units by their `gates`.
+
+    With `bypass`, gradients go around the decoder's attention layers, along the residual stream alone.
+    """
 
     key: jax.Array | None = None
     dropout: float = dataclasses.field(default=0.0, metadata={"static": True})
     gates: Units = dataclasses.field(default_factory=dict)
+    bypass: bool = dataclasses.field(default=False, metadata={"static": True})
 
     def in_block(self, stack: str, number: int) -> "Probe":
         """The probe for one block, whose gates are named by kind alone."""
@@ -52,9 +56,11 @@ class Probe:
             for name, gate in self.gates.items()
             if name.startswith(stack)
         }
-        return Probe(
-            None if self.key is None else _folded(self.key, f"{stack}.{number}"), self.dropout, gates
-        )
+        key = None if self.key is None else _folded(self.key, f"{stack}.{number}")
+        return dataclasses.replace(self, key=key, gates=gates)
+
+    def into_attention(self, x: jax.Array) -> jax.Array:
+        return jax.lax.stop_gradient(x) if self.bypass else x
 
     def drop(self, site: str, x: jax.Array) -> jax.Array:
         if self.key is None or not self.dropout:

@@ -1,7 +1,8 @@
 """T5 v1.0, v1.1 and Flan-T5 over packed batches. Plug-ins are an argument of the decoder."""
 
+import weakref
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -52,13 +53,14 @@ class DecoderBlock(nnx.Module):
     ) -> tuple[jax.Array, KeyValues]:
         """`question` is the encoder's states. With a `cache`, `x` is each row's one token at `steps`."""
         adapt = adapter or layers.unadapted
-        normed = self.attention_norm(x)
+        normed = self.attention_norm(probe.into_attention(x))
         past = self.attention.key_values(normed, adapt)
         if cache is not None:
             write = jax.vmap(lambda old, new, step: jax.lax.dynamic_update_slice_in_dim(old, new, step, 1))
             past = jax.tree.map(lambda old, new: write(old, new, steps), cache, past)
         x += self.attention(normed, past, bias, adapt, probe)
-        x += self.cross_attention.over_states(self.cross_attention_norm(x), question, question_bias, probe)
+        normed = self.cross_attention_norm(probe.into_attention(x))
+        x += self.cross_attention.over_states(normed, question, question_bias, probe)
         return x + self.feed_forward(self.feed_forward_norm(x), adapt, probe), past
 
 
@@ -70,20 +72,33 @@ class Plug(NamedTuple):
     """Plug-ins with a batch's gates.
 
     Attributes:
-        adapters: One for each of the model's decoder blocks.
+        adapters: Given each token's place in its answer, the adapter of each numbered block that has one.
         blocks: Further decoder blocks, which only `finish` runs.
         finish: Makes the last states from those after the embedding and after each of the model's blocks.
     """
 
-    adapters: Sequence[Adapt] = ()
+    adapters: Callable[[jax.Array], dict[int, Adapt]] = lambda places: {}
     blocks: Sequence[DecoderBlock] = ()
     finish: Callable[[list[jax.Array], RunBlock], jax.Array] = lambda trail, run: trail[-1]
 
-    def adapter(self, block: int) -> Adapt | None:
-        return self.adapters[block] if block < len(self.adapters) else None
-
 
 NO_PLUG = Plug()
+
+
+def _places(segments: jax.Array) -> jax.Array:
+    """Each token's place in its own sequence."""
+    return jnp.tril(segments[:, :, None] == segments[:, None, :], -1).sum(axis=-1)
+
+
+class _Flat:
+    """A model's leaves, which a compiled function receives as the model itself."""
+
+    def __init__(self, model: "T5") -> None:
+        self.parts = jax.tree.flatten(model)
+
+
+jax.tree_util.register_pytree_node(_Flat, lambda flat: flat.parts, jax.tree.unflatten)
+_FLAT = weakref.WeakKeyDictionary["T5", _Flat]()
 
 
 class T5(nnx.Module):
@@ -104,6 +119,10 @@ class T5(nnx.Module):
             [DecoderBlock(arch, source, f"decoder.block.{i}") for i in range(arch.num_decoder_layers)]
         )
         self.decoder_norm = layers.Norm(arch, source, "decoder.final_layer_norm")
+
+    def flat(self) -> Any:
+        """Stands for this frozen model in a compiled call, which would otherwise walk all its modules."""
+        return _FLAT.get(self) or _FLAT.setdefault(self, _Flat(self))
 
     def embed(self, ids: jax.Array) -> jax.Array:
         return self.embedding[...][ids].astype(jnp.float32)
@@ -145,10 +164,11 @@ class T5(nnx.Module):
         """
         bias = self.decoder_bias(ids.shape[1]) + layers.segment_mask(segments, segments)
         question_bias, blocks = layers.segment_mask(segments, state_segments), self.blocks_with(plug)
+        adapters = plug.adapters(_places(segments))
 
         def run(number: int, x: jax.Array) -> jax.Array:
             own = probe.in_block("decoder", number)
-            return blocks[number](x, bias, states, question_bias, plug.adapter(number), probe=own)[0]
+            return blocks[number](x, bias, states, question_bias, adapters.get(number), probe=own)[0]
 
         x = probe.drop("targets", self.embed(ids))
         return self.through_decoder(
@@ -157,8 +177,9 @@ class T5(nnx.Module):
 
     def shifted(self, targets: jax.Array, segments: jax.Array) -> jax.Array:
         """The decoder's inputs for packed `targets`: the start token, and then each target but the last."""
-        continues = (jnp.roll(segments, 1, axis=1) == segments).at[:, 0].set(False)
-        return jnp.where(continues, jnp.roll(targets, 1, axis=1), self.arch.decoder_start_token_id)
+        return jnp.where(
+            _places(segments) > 0, jnp.roll(targets, 1, axis=1), self.arch.decoder_start_token_id
+        )
 
     def logits(self, x: jax.Array, vocabulary: jax.Array | None = None, probe: Probe = NO_PROBE) -> jax.Array:
         """Scores of all tokens, or of those in `vocabulary`, from the decoder's last states."""

@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from cuqa_jax.config import DecodingSettings
 from cuqa_jax.engine import answering, reviewing, warming
 from cuqa_jax.engine.views import View
+from cuqa_jax.model import generating
 from cuqa_jax.model.backbone import Backbone
 from cuqa_jax.opened import check_questions
 from cuqa_jax.qa import QA
@@ -63,6 +64,7 @@ class Service:
         for questions in warming.plugged_batches(self._warmed, self._warm_ranks):
             self._begin(questions, Manner(explain=True), whole=True)
         warming.single_questions(self._warmed)
+        generating.warm(backbone.model, decoding)
 
     def _view(self, manifest: Manifest | None) -> View:
         view = self._opened.view_as_of(manifest or self._opened.folder.require_manifest(), None)

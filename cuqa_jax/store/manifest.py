@@ -10,7 +10,7 @@ from cuqa_jax.errors import StoreError
 from cuqa_jax.store import disk
 from cuqa_jax.store.history import History, Operation
 
-FORMAT = 2  # Format 1 is this without `plugin.kind` and without the phases' check.json.
+FORMAT = 3  # Format 2 lacks LoRA's D matrices. Format 1 also lacks `plugin.kind` and check.json.
 FACTS_FILE = "facts.jsonl"
 
 

@@ -73,4 +73,6 @@ def read_part(store: StoreFolder, number: int, phase: Phase, part: int) -> Plugi
         site, name = key.split("_", 1)
         for block, matrix in zip(plugin, matrices, strict=True):
             block.setdefault(site, {})[name] = matrix
+            if name == "c" and f"{site}_a" in stacked:  # LoRA had no D before format 3
+                block[site].setdefault("d", np.zeros_like(matrix))
     return plugin

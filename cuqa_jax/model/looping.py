@@ -1,0 +1,54 @@
+"""Finishes an output that has begun to repeat itself in one decoder pass, in place of a hundred steps."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cuqa_jax import sharding
+from cuqa_jax.model import decoding
+from cuqa_jax.model.decoding import Generated
+from cuqa_jax.model.t5 import T5
+
+_LEAST_REPEATED = 4
+# A pass costs about five steps of a small batch, so more of them would gain nothing.
+_MOST_PASSES = 16
+
+
+def _repeats(tokens: list[int]) -> np.ndarray:
+    """For each distance from 1 on, how many of the last tokens equal those that far before them."""
+    backward = np.array(tokens[::-1])
+    return np.array([np.append(backward[n:] == backward[:-n], False).argmin() for n in range(1, len(tokens))])
+
+
+def is_looping(tokens: list[int]) -> bool:
+    """Whether `tokens` end with two whole turns of a cycle."""
+    return bool((_repeats(tokens) >= np.maximum(np.arange(1, len(tokens)), _LEAST_REPEATED)).any())
+
+
+@jax.jit
+def _choices(model: T5, states: jax.Array, length: jax.Array, draft: jax.Array) -> Generated:
+    """Greedy decoding's choice at each place, had it chosen the draft's tokens until then."""
+    segments, real = jnp.zeros_like(draft[None]), jnp.arange(len(states)) < length
+    inputs = model.shifted(draft[None], segments)
+    last = model.decode(inputs, segments, states[None], jnp.where(real, 0, -1)[None])
+    return decoding.choose(model.logits(last[0]))
+
+
+def finish(model: T5, states: np.ndarray, length: int, tokens: list[int], most: int) -> Generated | None:
+    """The base model's whole greedy output, which starts with `tokens`, or None if it stops repeating.
+
+    Args:
+        states: The encoder's, of which the first `length` are real.
+    """
+    layout, eos = sharding.Layout.of(model), model.arch.eos_token_id
+    for _ in range(_MOST_PASSES):
+        cycle = _repeats(tokens).argmax() + 1
+        draft = np.array([*tokens, *np.resize(tokens[-cycle:], most - len(tokens))], np.int32)
+        choices = _choices(model.flat(), *layout.replicate((states, np.int32(length), draft)))
+        chosen, log_probs = map(sharding.fetch, choices)
+        # Up to the first token that differs from the draft, these are the loop's own choices.
+        known = np.append(chosen[:-1] == draft[:-1], False).argmin() + 1
+        if known == most or chosen[known - 1] == eos:
+            return Generated(chosen[:known].tolist(), log_probs[:known].tolist())
+        tokens = chosen[:known].tolist()
+    return None
