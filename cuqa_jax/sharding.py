@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -82,10 +83,16 @@ def place(tree: Any, sharding: NamedSharding) -> Any:
     )
 
 
-def one_ahead(work: Iterator[_T]) -> Iterator[_T]:
-    """Starts each piece of work before handing out the last, so the devices never wait for the host."""
-    first = list(itertools.islice(work, 1))
-    return (this for this, _ in itertools.pairwise(itertools.chain(first, work, first)))
+def ahead(work: Iterator[_T], pieces: int = 1) -> Iterator[_T]:
+    """Keeps so many `pieces` of work started beyond those handed out, so that the devices never wait."""
+    started = deque(itertools.islice(work, pieces))
+
+    def in_turn() -> Iterator[_T]:
+        while started:
+            started.extend(itertools.islice(work, 1))
+            yield started.popleft()
+
+    return in_turn()
 
 
 def fetch(array: Any) -> np.ndarray:

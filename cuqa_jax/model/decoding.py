@@ -34,7 +34,8 @@ class Stepper:
     def __init__(
         self, model: T5, states: jax.Array, lengths: jax.Array, steps: int, plug: Plug = NO_PLUG
     ) -> None:
-        self._model, self._plug, self._blocks, self._states = model, plug, model.blocks_with(plug), states
+        self._model, self._plug, self._blocks = model, plug, model.blocks_with(plug)
+        self._states = layers.BothWays(states, jax.lax.optimization_barrier(states.swapaxes(1, 2)))
         real = jnp.arange(states.shape[1]) < lengths[:, None, None, None]
         self._question_bias = jnp.where(real, 0.0, layers.MASKED)
         self._positions = model.decoder_bias(steps).swapaxes(0, 1)

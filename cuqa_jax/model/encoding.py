@@ -22,6 +22,7 @@ MAX_STATE_BYTES_IN_MEMORY = 1 << 30
 _WIDTHS = ((64,), (MAX_QUESTION_TOKENS,))
 _BATCH_TOKENS = (64, 256, 512, 1024)
 _ONE_QUESTION = ((16,), (32,))
+_BATCHES_AHEAD = 16
 
 _encode = jax.jit(T5.encode)
 
@@ -67,7 +68,7 @@ def _allocate(tokens: int, width: int) -> np.ndarray:
 
 
 def encode(model: T5, questions: Sequence[Sequence[int]]) -> Encoded:
-    """Sets the devices to work on the first batch. The rest follows when the states are read."""
+    """Sets the devices to work on the first batches. The rest follows when the states are read."""
     tokens, layout = packing.Ragged.of(questions), sharding.Layout.of(model)
     spans, sizes = tokens.spans, [count * layout.data_shards for count in _BATCH_TOKENS]
 
@@ -77,7 +78,7 @@ def encode(model: T5, questions: Sequence[Sequence[int]]) -> Encoded:
         return EncodedBatch(positions, items >= 0, _encode(model.flat(), *inputs))
 
     packed = packing.pack_batches(spans[:, 1:], _WIDTHS, sizes, layout.data_shards, _ONE_QUESTION)
-    started = sharding.one_ahead(itertools.starmap(start, packed))
+    started = sharding.ahead(itertools.starmap(start, packed), _BATCHES_AHEAD)
     if len(questions) == 1 and layout.mesh.size == 1:
         (only,) = started
         return Encoded(tokens.ids, tokens.offsets, model.arch.d_model, [only], only)

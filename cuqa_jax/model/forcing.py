@@ -146,7 +146,7 @@ def check(model: T5, bank: Bank, pairs: Pairs, questions: np.ndarray, answers: n
         states = jax.device_put(batch.states, layout.by_rows)
         return _check(model.flat(), bank, batch._replace(states=states))
 
-    started = sharding.one_ahead(start(layout.split(batch)) for batch in batches)
+    started = sharding.ahead(start(layout.split(batch)) for batch in batches)
     results = [jax.tree.map(sharding.fetch, result) for result in started]
     rivals = np.unique(np.concatenate([np.ravel(rivals) for _, rivals in results]))
     return Verdict(least_leads([margins for margins, _ in results], len(questions)), rivals[rivals >= 0])

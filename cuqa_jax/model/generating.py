@@ -1,10 +1,11 @@
 """Decodes any number of questions in a few fixed shapes. A finished row hands its slot to the next."""
 
 import functools
+import operator
 import threading
 from collections import deque
-from collections.abc import Hashable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -31,6 +32,8 @@ _SHARE_REFILLED_AT_ONCE = 1 / 8
 # An output is looked at for a cycle after every so many tokens.
 _STEPS_BETWEEN_LOOKS = 16
 
+Start = Callable[..., Any]
+
 
 @functools.partial(jax.jit, static_argnames=("layout", "penalty"), donate_argnames="caches")
 def _advance(
@@ -56,13 +59,15 @@ def _moved(array: np.ndarray, rows: np.ndarray, into: np.ndarray) -> np.ndarray:
 class _Question(NamedTuple):
     ticket: Any
     states: np.ndarray
-    may_be_drafted: bool
 
 
 class _Slots:
     """The questions of one width: those that wait, and a batch of those at work."""
 
-    def __init__(self, model: T5, width: int, settings: DecodingSettings, plugged: Plugged | None) -> None:
+    def __init__(
+        self, model: T5, width: int, settings: DecodingSettings, plugged: Plugged | None, start: Start
+    ) -> None:
+        self._start = start
         self._model, self._width, self._settings, self._plugged = model, width, settings, plugged
         self._layout = sharding.Layout.of(model)
         self._sizes = [size for size in _SLOTS if size * width <= _MOST_QUESTION_TOKENS]
@@ -146,7 +151,7 @@ class _Slots:
         )
         self._rows = states, lengths, Progress(*(np.array(sharding.fetch(array)) for array in moved))
 
-    def _output(self, slot: int, before: int) -> Generated | None:
+    def _output(self, slot: int, before: int) -> Any:
         """The slot's output, if it is complete. It had `before` tokens at the last look."""
         (states, lengths, progress), most = self._rows, self._settings.answer_tokens
         length = progress.steps[slot]
@@ -154,9 +159,9 @@ class _Slots:
         if tokens[-1] == self._model.arch.eos_token_id or length == most:
             return Generated(tokens, progress.log_probs[slot, :length].tolist())
         due = before // _STEPS_BETWEEN_LOOKS < length // _STEPS_BETWEEN_LOOKS
-        if due and self._working[slot].may_be_drafted and looping.is_looping(tokens):
-            self._working[slot] = self._working[slot]._replace(may_be_drafted=False)
-            return looping.finish(self._model, states[slot], lengths[slot], tokens, most)
+        plain = not self._plugged and self._settings.repetition_penalty == 1
+        if due and plain and looping.is_looping(tokens):
+            return self._start(looping.finish, self._model, states[slot].copy(), lengths[slot], tokens, most)
         return None
 
     def advance(self, steps: int) -> dict[Any, Generated]:
@@ -176,16 +181,24 @@ class _Slots:
 
 def warm(model: T5, settings: DecodingSettings) -> None:
     """Compiles the base model's decoding of questions of ordinary length."""
-    _Slots(model, _QUESTION_WIDTHS[0], settings, None).warm()
+    _Slots(model, _QUESTION_WIDTHS[0], settings, None, operator.call).warm()
 
 
 class Decoder:
-    """Takes questions at any time, each under a ticket: with `plugged`, its row there."""
+    """Takes questions at any time, each under a ticket: with `plugged`, its row there.
 
-    def __init__(self, model: T5, settings: DecodingSettings, plugged: Plugged | None = None) -> None:
-        self._new_slots = lambda width: _Slots(model, width, settings, plugged)
+    `start` runs the function that finishes a looping output, and what it returns stands for that output.
+    """
+
+    def __init__(
+        self,
+        model: T5,
+        settings: DecodingSettings,
+        plugged: Plugged | None = None,
+        start: Start = operator.call,
+    ) -> None:
+        self._new_slots = lambda width: _Slots(model, width, settings, plugged, start)
         self._by_width: dict[int, _Slots] = {}
-        self._drafts_cycles = not plugged and settings.repetition_penalty == 1
 
     def __len__(self) -> int:
         return sum(map(len, self._by_width.values()))
@@ -194,7 +207,7 @@ class Decoder:
         """`states` are the encoder's for one question."""
         if (width := packing.bucket(len(states), _QUESTION_WIDTHS)) not in self._by_width:
             self._by_width[width] = self._new_slots(width)
-        self._by_width[width].waiting.append(_Question(ticket, states, self._drafts_cycles))
+        self._by_width[width].waiting.append(_Question(ticket, states))
 
     def advance(self, steps: int = _STEPS_BETWEEN_LOOKS) -> dict[Any, Generated]:
         """Decodes at most `steps` tokens further, and gives the outputs that are complete, as lists."""
@@ -209,9 +222,12 @@ def generate(
     model: T5, states: list[np.ndarray], settings: DecodingSettings, plugged: Plugged | None = None
 ) -> list[Generated]:
     """The output for each question, given its encoder states. `plugged` has a row for each."""
+    # On a CPU, a step's small operations leave cores idle, which a second batch and the drafts fill.
+    one_cpu = sharding.Layout.of(model).mesh.size == 1 and jax.default_backend() == "cpu"
+    pool, over = ThreadPoolExecutor(2), threading.Event()
 
-    def decode(rows: list[int]) -> dict[int, Generated]:
-        decoder, outputs = Decoder(model, settings, plugged), dict[int, Generated]()
+    def decode(rows: list[int]) -> dict[int, Any]:
+        decoder, outputs = Decoder(model, settings, plugged, pool.submit if one_cpu else operator.call), {}
         for row in rows:
             decoder.add(row, states[row])
         while len(decoder) and not over.is_set():
@@ -219,16 +235,14 @@ def generate(
         return outputs
 
     # Long questions tend to get long answers, which should not be the last to start.
-    rows, over = sorted(range(len(states)), key=lambda row: -len(states[row])), threading.Event()
-    one_cpu = sharding.Layout.of(model).mesh.size == 1 and jax.default_backend() == "cpu"
-    if len(rows) < 2 * max(_SLOTS.values()) or not one_cpu:
-        outputs = decode(rows)
-    else:
-        # A step's small operations leave cores idle, which a second batch fills.
-        with ThreadPoolExecutor(1) as pool:
-            try:
-                other = pool.submit(decode, rows[1::2])
-                outputs = decode(rows[::2]) | other.result()
-            finally:
-                over.set()
-    return [outputs[row] for row in range(len(states))]
+    rows = sorted(range(len(states)), key=lambda row: -len(states[row]))
+    try:
+        if one_cpu and len(rows) >= 2 * _SLOTS[_LARGE]:
+            other = pool.submit(decode, rows[1::2])
+            outputs = decode(rows[::2]) | other.result()
+        else:
+            outputs = decode(rows)
+        return [one.result() if isinstance(one, Future) else one for _, one in sorted(outputs.items())]
+    finally:
+        over.set()
+        pool.shutdown(cancel_futures=True)

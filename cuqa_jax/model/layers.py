@@ -99,6 +99,13 @@ class KeyValues(NamedTuple):
     values: AnyArray
 
 
+class BothWays(NamedTuple):
+    """The encoder's states in the layout that suits each of attention's two products."""
+
+    by_token: jax.Array  # [batch, length, d_model]
+    by_feature: jax.Array  # [batch, d_model, length]
+
+
 class Attention(nnx.Module):
     def __init__(self, arch: Architecture, source: WeightSource, name: str, unit: str = "heads") -> None:
         self.q = Linear(source, f"{name}.q", arch.d_model, arch.d_attention)
@@ -126,19 +133,21 @@ class Attention(nnx.Module):
         weights = self._weights(self._einsum("bhqd,bhkd->bhqk", queries, context.keys) + bias, probe)
         return self._output(self._einsum("bhqk,bhkd->bhqd", weights, context.values), probe)
 
-    def over_states(self, x: jax.Array, states: jax.Array, bias: jax.Array, probe: Probe) -> jax.Array:
-        """Attends to the encoder's `states`.
+    def over_states(
+        self, x: jax.Array, states: jax.Array | BothWays, bias: jax.Array, probe: Probe
+    ) -> jax.Array:
+        """Attends to the encoder's `states`, which come `BothWays` for a single token.
 
-        One token goes through K and V in place of the states, which then need no cache and no preparing.
+        That token goes through K and V in place of the states, which then need no cache and no preparing.
         """
-        if x.shape[1] > 1:
+        if not isinstance(states, BothWays):
             return self(x, self.key_values(states), bias, probe=probe)
-        k, v = (linear.weight[...].reshape(self.heads, -1, states.shape[-1]) for linear in (self.k, self.v))
+        k, v = (linear.weight[...].reshape(self.heads, -1, x.shape[-1]) for linear in (self.k, self.v))
         # As in `project`, barriers keep each product's small operand second.
         kept, heads_first = jax.lax.optimization_barrier, self._split(self.q(x))[:, :, 0].swapaxes(0, 1)
         queries = kept(self._einsum("hbd,hdm->hbm", kept(heads_first), k))
-        scores = kept(self._einsum("bkm,bhm->bkh", states, queries.swapaxes(0, 1))).swapaxes(1, 2)
-        read = self._einsum("bhk,bkm->bhm", self._weights(scores + bias[:, :, 0], probe), states)
+        scores = self._einsum("bhm,bmk->bhk", queries.swapaxes(0, 1), states.by_feature)
+        read = self._einsum("bhk,bkm->bhm", self._weights(scores + bias[:, :, 0], probe), states.by_token)
         mixed = kept(self._einsum("hdm,hbm->hdb", v, kept(read.swapaxes(0, 1))))
         return self._output(mixed.transpose(2, 0, 1)[:, :, None], probe)
 

@@ -26,29 +26,30 @@ def is_looping(tokens: list[int]) -> bool:
 
 
 @jax.jit
-def _choices(model: T5, states: jax.Array, length: jax.Array, draft: jax.Array) -> Generated:
-    """Greedy decoding's choice at each place, had it chosen the draft's tokens until then."""
-    segments, real = jnp.zeros_like(draft[None]), jnp.arange(len(states)) < length
-    inputs = model.shifted(draft[None], segments)
-    last = model.decode(inputs, segments, states[None], jnp.where(real, 0, -1)[None])
+def _choices(model: T5, states: jax.Array, lengths: jax.Array, draft: jax.Array) -> Generated:
+    """For a batch of one, greedy decoding's choice at each place, had it followed the draft until then."""
+    segments, real = jnp.zeros_like(draft), jnp.arange(states.shape[1]) < lengths[:, None]
+    last = model.decode(model.shifted(draft, segments), segments, states, jnp.where(real, 0, -1))
     return decoding.choose(model.logits(last[0]))
 
 
-def finish(model: T5, states: np.ndarray, length: int, tokens: list[int], most: int) -> Generated | None:
-    """The base model's whole greedy output, which starts with `tokens`, or None if it stops repeating.
+def finish(model: T5, states: np.ndarray, length: int, tokens: list[int], most: int) -> Generated:
+    """The base model's whole greedy output, which starts with `tokens`.
 
     Args:
         states: The encoder's, of which the first `length` are real.
     """
     layout, eos = sharding.Layout.of(model), model.arch.eos_token_id
+    question = layout.replicate((states[None], np.full(1, length, np.int32)))
     for _ in range(_MOST_PASSES):
         cycle = _repeats(tokens).argmax() + 1
-        draft = np.array([*tokens, *np.resize(tokens[-cycle:], most - len(tokens))], np.int32)
-        choices = _choices(model.flat(), *layout.replicate((states, np.int32(length), draft)))
-        chosen, log_probs = map(sharding.fetch, choices)
+        draft = np.array([[*tokens, *np.resize(tokens[-cycle:], most - len(tokens))]], np.int32)
+        chosen, log_probs = map(sharding.fetch, _choices(model.flat(), *question, layout.replicate(draft)))
         # Up to the first token that differs from the draft, these are the loop's own choices.
-        known = np.append(chosen[:-1] == draft[:-1], False).argmin() + 1
-        if known == most or chosen[known - 1] == eos:
-            return Generated(chosen[:known].tolist(), log_probs[:known].tolist())
+        known = np.append(chosen[:-1] == draft[0, :-1], False).argmin() + 1
         tokens = chosen[:known].tolist()
-    return None
+        if known == most or tokens[-1] == eos:
+            return Generated(tokens, log_probs[:known].tolist())
+    tokens, log_probs = (sharding.fetch(x)[0].tolist() for x in decoding.greedy(model, None, *question, most))
+    known = [*tokens[:-1], eos].index(eos) + 1
+    return Generated(tokens[:known], log_probs[:known])

@@ -44,7 +44,7 @@ class DecoderBlock(nnx.Module):
         self,
         x: jax.Array,
         bias: jax.Array,
-        question: jax.Array,
+        question: jax.Array | layers.BothWays,
         question_bias: jax.Array,
         adapter: Adapt | None,
         cache: KeyValues | None = None,
