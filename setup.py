@@ -14,7 +14,7 @@ BRIDGE = ["bm25s>=0.3", "openai>=1.50", "sacrebleu>=2.4"]
 
 setup(
     name="cuqa_jax",
-    version="0.2.0",
+    version="0.3.0",
     description="Keep a closed-book QA model current without making it forget.",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -157,7 +157,7 @@ def finetune(
     identity = (backbone.fingerprint, grouped, [sample.sha256 for sample in samples], settings)
     with (
         outputs.drafting(out, identity) as draft,
-        recording.recording(os.fspath(metrics) if metrics else None) as record,
+        recording.recording(metrics) as record,
     ):
         decoding = DecodingSettings()
         trained = train(

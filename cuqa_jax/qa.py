@@ -281,7 +281,7 @@ def _teach(
         if first:  # another writer may have got in since the caller looked
             _require_unused(opened)
         manifest = opened.used_manifest() or opened.session.create(opened.settings(None))
-        with recording(os.fspath(metrics) if metrics else None) as record:
+        with recording(metrics) as record:
             settings = opened.settings(manifest)
             result = updating.update(opened.view(manifest), file, name, settings, trust_ids, record)
         opened.view(opened.folder.require_manifest()).save_derived()

@@ -11,13 +11,8 @@ from cuqa_jax import sharding
 from cuqa_jax.experiments.learners import Learned
 from cuqa_jax.store import disk
 from cuqa_jax.training import preemption
+from cuqa_jax.training.sharing import write_json
 from cuqa_jax.training.snapshots import Snapshots
-
-
-def write_json(path: Path, content: Any) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(content, indent=1, ensure_ascii=False), encoding="utf-8")
-    disk.publish(draft, path)
 
 
 def kept(folder: Path, like: Any, train: Callable[[Snapshots], tuple[Any, Learned]]) -> tuple[Any, Learned]:

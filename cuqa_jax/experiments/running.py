@@ -3,13 +3,12 @@
 import dataclasses
 import functools
 import importlib.metadata
-import json
 import logging
 import os
 import pkgutil
 import platform
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +19,10 @@ from cuqa_jax.errors import InputError
 from cuqa_jax.experiments import knowledge, plugged, reports, scoring, whole_model
 from cuqa_jax.experiments.learners import Learner, Setup
 from cuqa_jax.experiments.plans import Plan, Run, read_plan
-from cuqa_jax.experiments.resuming import write_json
 from cuqa_jax.finetuning import finetune
 from cuqa_jax.model.backbone import Backbone, precision
 from cuqa_jax.store import disk
+from cuqa_jax.training import outputs, sharing
 
 _KINDS: dict[str, Callable[[Setup, Mapping[str, Any]], Learner]] = {
     "base": whole_model.Base,
@@ -107,42 +106,29 @@ class _Experiment:
                 )
         return os.fspath(folder)
 
-    def result(self, run: Run, wait: bool) -> dict[str, Any] | None:
-        """The run's record, or None if another process is making it and we do not `wait`."""
-        model, setup = self._old_model(run), self._setup
+    def _path(self, run: Run) -> Path:
+        setup = self._setup
         # Training on a GPU is not repeatable, so a run belongs to θ_old's weights and not to their recipe.
-        shared = (
-            self._fingerprint(model),
-            self._knowledge[run.data],
-            setup.decoding,
-            setup.seed,
-            setup.dtype,
-        )
-        name = _digest(run.kind, sorted(run.settings.items()), shared)
-        path, work = self.out / "runs" / f"{name}.json", self.out / "runs" / name
-        try:
-            lock = filelock.FileLock(self.out / "locks" / name).acquire(blocking=wait)
-        except filelock.Timeout:
-            return None
-        with lock:
-            if not path.exists():
-                setup = dataclasses.replace(setup, model=model, folder=work)
-                _log.info("Running %s %s", run.method, " ".join(f"{k}={v}" for k, v in run.varied.items()))
-                work.mkdir(parents=True, exist_ok=True)
-                started = time.monotonic()
-                phases = scoring.through_phases(_learner(run, setup), *self._knowledge[run.data])
-                devices = {
-                    "devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}",
-                    "dtype": setup.dtype,
-                }
-                made = {
-                    "seconds": round(time.monotonic() - started),
-                    "seed": setup.seed,
-                    "versions": _versions(),
-                }
-                write_json(path, {"run": name, **made, **devices, "phases": phases})
-            disk.remove(work)
-        return dataclasses.asdict(run) | json.loads(path.read_bytes())
+        weights = self._fingerprint(self._old_model(run))
+        shared = (weights, self._knowledge[run.data], setup.decoding, setup.seed, setup.dtype)
+        return self.out / "runs" / f"{_digest(run.kind, sorted(run.settings.items()), shared)}.json"
+
+    def _make(self, run: Run, path: Path) -> None:
+        setup = dataclasses.replace(self._setup, model=self._old_model(run), folder=path.with_suffix(""))
+        _log.info("Running %s %s", run.method, " ".join(f"{k}={v}" for k, v in run.varied.items()))
+        setup.folder.mkdir(parents=True, exist_ok=True)
+        started = time.monotonic()
+        phases = scoring.through_phases(_learner(run, setup), *self._knowledge[run.data])
+        made = {"seconds": round(time.monotonic() - started), "seed": setup.seed, "versions": _versions()}
+        devices = {"devices": f"{jax.device_count()} x {jax.devices()[0].device_kind}", "dtype": setup.dtype}
+        sharing.write_json(path, {"run": path.stem, **made, **devices, "phases": phases})
+        disk.remove(setup.folder)
+
+    def results(self, runs: Sequence[Run]) -> list[dict[str, Any]]:
+        planned = [(self._path(run), run) for run in runs]
+        makers = {path: functools.partial(self._make, run, path) for path, run in planned}
+        records = sharing.share(makers, self.out / "locks")
+        return [dataclasses.asdict(run) | records[path] for path, run in planned]
 
 
 def run_experiment(
@@ -158,18 +144,13 @@ def run_experiment(
 
     Calling it again resumes. Processes that are given the same `out` share the runs among them.
     """
-    plan, folder = read_plan(config, changes or {}), Path(out).expanduser().absolute()
-    if "://" in os.fspath(out) or (any(folder.glob("*")) and not (folder / _MARKER).exists()):
-        raise InputError(
-            f"{out} must be a new folder on this machine, or one that holds earlier experiments."
-        )
+    plan, folder = read_plan(config, changes or {}), outputs.local(out)
+    if any(folder.glob("*")) and not (folder / _MARKER).exists():
+        raise InputError(f"{out} must be a new folder, or one that holds earlier experiments.")
     experiment = _Experiment(plan, Path(data_dir).expanduser(), folder, dtype, model_shards)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     runs = [*map(plan.base_run, dict.fromkeys(run.data for run in plan.runs)), *plan.runs]
-    first_pass = [experiment.result(run, wait=False) for run in runs]
-    results = [
-        result or experiment.result(run, wait=True) for run, result in zip(runs, first_pass, strict=True)
-    ]
+    results = experiment.results(runs)
     with filelock.FileLock(folder / "locks" / "reports"):
-        return reports.write(folder / plan.name, plan, [result for result in results if result])
+        return reports.write(folder / plan.name, plan, results)

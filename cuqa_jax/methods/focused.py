@@ -35,11 +35,11 @@ class _Pace(NamedTuple):
     least_steps: int  # Facts are learned sooner, but do not yet hold in other wordings.
 
 
-_PACE = _Pace(1.0, 4, 0.15, 24)
-# Few facts hardly disturb each other, and larger steps give them leads that hold in more wordings.
-_FEW_TOKENS_PACE = _Pace(2.5, 2, 0.3, 14)
-# For a plug-in that knows each token's place, and so holds in other wordings at once.
-_PLACED_PACE = _Pace(1.0, 2, 0.15, 6)
+# For many answer tokens, and for few. Few facts hardly disturb each other, and larger steps give them
+# leads that hold in more wordings.
+_PACES = (_Pace(1.0, 4, 0.15, 24), _Pace(2.5, 2, 0.3, 14))
+# A plug-in that knows each token's place holds in other wordings at once.
+_PACES_WITH_PLACES = (_Pace(1.5, 2, 0.15, 6), _Pace(1.0, 2, 0.15, 6))
 
 
 class Focused:
@@ -61,8 +61,8 @@ class Focused:
         # Each token is a chance to go wrong, so a long answer needs more showings to hold in any wording.
         self._lengths = lesson.pairs.answers.lengths[lesson.facts[self._first]]
         self._showings = np.minimum(1 + self._lengths // _TOKENS_A_SHOWING, _MOST_SHOWINGS)
-        pace = _FEW_TOKENS_PACE if self._lengths.sum() <= FEW_TOKENS else _PACE
-        self._pace = _PLACED_PACE if plugin.knows_places else pace
+        for_many, for_few = _PACES_WITH_PLACES if plugin.knows_places else _PACES
+        self._pace = for_few if self._lengths.sum() <= FEW_TOKENS else for_many
         always = np.zeros(lesson.vocabulary_size, bool)
         always[lesson.pairs.answers.ids] = True
         self._softmax_size = 1 << math.ceil(math.log2(always.sum() + _LEAST_SAMPLED_TOKENS))

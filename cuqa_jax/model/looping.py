@@ -46,7 +46,7 @@ def finish(model: T5, states: np.ndarray, length: int, tokens: list[int], most: 
         draft = np.array([[*tokens, *np.resize(tokens[-cycle:], most - len(tokens))]], np.int32)
         chosen, log_probs = map(sharding.fetch, _choices(model.flat(), *question, layout.replicate(draft)))
         # Up to the first token that differs from the draft, these are the loop's own choices.
-        known = np.append(chosen[:-1] == draft[0, :-1], False).argmin() + 1
+        known = int(np.append(chosen[:-1] == draft[0, :-1], False).argmin()) + 1
         tokens = chosen[:known].tolist()
         if known == most or tokens[-1] == eos:
             return Generated(tokens, log_probs[:known].tolist())

@@ -7,7 +7,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from cuqa_jax import sharding
@@ -17,7 +16,7 @@ from cuqa_jax.data.reading import Source
 from cuqa_jax.data.texts import Labelled, read_labelled
 from cuqa_jax.data.tokenizer import Tokenizer
 from cuqa_jax.engine import limits
-from cuqa_jax.model import decoding, seq2seq
+from cuqa_jax.model import replying, seq2seq
 from cuqa_jax.model.backbone import Backbone, precision
 from cuqa_jax.model.t5 import T5
 from cuqa_jax.posttraining import runs
@@ -95,29 +94,10 @@ def fit(
         return loop.train(program, model, None, course, snapshots, watch)
 
 
-@functools.partial(jax.jit, static_argnames="dtype")
-def _generate(model: T5, ids: jax.Array, segments: jax.Array, dtype: str) -> jax.Array:
-    # Each text is read once, so unlike a question's, its states need never leave the device.
-    model = seq2seq.in_precision(model, dtype)
-    states, lengths = model.encode(ids, segments), (segments >= 0).sum(axis=1)
-    return decoding.greedy(model, None, states, lengths, MAX_LABEL_TOKENS).tokens
-
-
 def predict(model: T5, tokenizer: Tokenizer, texts: Sequence[str], dtype: str) -> list[str]:
     """What the model writes for each text, by greedy decoding over its whole vocabulary."""
-    tokens, layout = packing.Ragged.of(tokenizer.encode(texts)), sharding.Layout.of(model)
-    spans, end = tokens.spans, tokenizer.eos_id
-    queue, written = np.argsort(-spans[:, 1], kind="stable").tolist(), {}
-    while queue:
-        width = packing.bucket(spans[queue[0], 1], _WIDTHS)
-        size = min(_BATCH_TOKENS // width * layout.data_shards, len(texts))
-        taken, queue = queue[:size], queue[size:]
-        bins = packing.filled([[i] for i in taken], size, layout.data_shards)
-        positions, segments = packing.lay_out(bins, spans, width)
-        batch = sharding.fetch(_generate(model, *layout.split((tokens.ids[positions], segments)), dtype))
-        for i, ids in zip(taken, batch.tolist(), strict=False):
-            written[i] = ids[: [*ids, end].index(end)]
-    return tokenizer.decode([written[i] for i in range(len(texts))])
+    tokens = tokenizer.encode(texts)
+    return tokenizer.decode(replying.replies(model, tokens, MAX_LABEL_TOKENS, dtype, _WIDTHS, _BATCH_TOKENS))
 
 
 def score(model: T5, tokenizer: Tokenizer, rows: Sequence[Labelled], dtype: str) -> Scores:
@@ -155,7 +135,7 @@ def train(
     backbone, rows = _load(model, data, model_shards, options)
     with (
         outputs.drafting(out, (settings, dtype, backbone.fingerprint, rows)) as draft,
-        recording.recording(os.fspath(metrics) if metrics else None) as record,
+        recording.recording(metrics) as record,
     ):
         trained = fit(backbone.model, backbone.tokenizer, rows, settings, dtype, draft.snapshots(), record)
         draft.write_model(trained, backbone.folder)

@@ -1,7 +1,7 @@
 """Runs every method on every domain. Each run is a file, so it resumes, and processes can share it."""
 
 import dataclasses
-import json
+import functools
 import logging
 import math
 import os
@@ -19,6 +19,7 @@ from cuqa_jax.posttraining import adapting, classifying, domains, plots, summary
 from cuqa_jax.posttraining.corruption import Corpus, Windows
 from cuqa_jax.posttraining.settings import Comparison, Settings
 from cuqa_jax.store import disk
+from cuqa_jax.training import outputs, sharing
 
 DEFAULT_MODEL = "google-t5/t5-small"
 
@@ -85,12 +86,6 @@ def _runs_folder(out: Path, identity: object) -> Path:
     return folder
 
 
-def _write(path: Path, content: object) -> None:
-    draft = path.with_suffix(".draft")
-    draft.write_text(json.dumps(content, indent=1))
-    disk.publish(draft, path)
-
-
 def compare(
     data_dir: str | os.PathLike[str],
     out: str | os.PathLike[str],
@@ -112,9 +107,7 @@ def compare(
     )
     if plan.posttraining_seeds > plan.seeds:
         raise InputError("posttraining_seeds cannot be more than seeds.")
-    if "://" in os.fspath(out) or not os.fspath(out):
-        raise InputError(f"The output must be a folder on this machine, not {os.fspath(out)!r}.")
-    data, out = Path(data_dir).expanduser(), Path(out).expanduser()
+    data, out = Path(data_dir).expanduser(), outputs.local(out)
     loaded = {name: domains.load(data, name, plan.split) for name in names}
     general = domains.general(data, plan.split)
     backbone = Backbone.load(model, "float32", model_shards=model_shards)
@@ -126,20 +119,16 @@ def compare(
         for name in names
         for method in methods
     }
-    # First the runs that no other process has taken. Then wait for those, in case their process dies.
-    for waiting in (False, True):
-        for path, run in paths.items():
-            try:
-                with filelock.FileLock(path.with_suffix(".lock"), blocking=waiting):
-                    if not path.exists():
-                        logging.getLogger(__name__).info("Running %s.", path.stem)
-                        _write(path, vars(_run(backbone, materials[run.domain], run, plan, dtype, out)))
-            except filelock.Timeout:
-                continue
-    runs = [summary.Run(**json.loads(path.read_bytes())) for path in paths]
+
+    def make(path: Path, run: summary.Run) -> None:
+        logging.getLogger(__name__).info("Running %s.", path.stem)
+        sharing.write_json(path, vars(_run(backbone, materials[run.domain], run, plan, dtype, out)))
+
+    records = sharing.share({path: functools.partial(make, path, run) for path, run in paths.items()}, folder)
+    runs = [summary.Run(**record) for record in records.values()]
     rows = summary.rows(runs)
     with filelock.FileLock(folder / "results.lock"):
         about = {"device": jax.devices()[0].device_kind, "dtype": dtype, "settings": plan.flat()}
-        _write(out / "results.json", about | {"rows": [dataclasses.asdict(row) for row in rows]})
+        sharing.write_json(out / "results.json", about | {"rows": [dataclasses.asdict(row) for row in rows]})
         plots.trade_off(runs, out / "losses.png")
     return rows

@@ -93,7 +93,7 @@ def posttrain(
     )
     with (
         outputs.drafting(out, identity) as draft,
-        recording(os.fspath(metrics) if metrics else None) as record,
+        recording(metrics) as record,
     ):
         units = inherited or adapting.measure(backbone.model, corpus, settings, dtype)
         trained, curve = adapting.adapt(

@@ -18,11 +18,15 @@ from cuqa_jax.training import preemption
 from cuqa_jax.training.snapshots import Snapshots
 
 
-def require_new(out: str | os.PathLike[str]) -> Path:
-    """Refuses a path that holds anything. Call it before any slow work."""
+def local(out: str | os.PathLike[str]) -> Path:
     if "://" in os.fspath(out) or not os.fspath(out):
         raise InputError(f"The output must be a folder on this machine, not {os.fspath(out)!r}.")
-    path = Path(out).expanduser().resolve()
+    return Path(out).expanduser().resolve()
+
+
+def require_new(out: str | os.PathLike[str]) -> Path:
+    """Refuses a path that holds anything. Call it before any slow work."""
+    path = local(out)
     if path == Path.cwd() or (path.exists() and (not path.is_dir() or any(path.iterdir()))):
         raise InputError(f"{out} already exists. Name a new folder.")
     return path

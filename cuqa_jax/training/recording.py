@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,14 +19,14 @@ def nowhere(series: str, step: int, values: dict[str, float]) -> None:
 
 
 @contextlib.contextmanager
-def recording(folder: str | None) -> Iterator[Record]:
+def recording(folder: str | os.PathLike[str] | None) -> Iterator[Record]:
     """Appends to `folder`, so a resumed run continues its curves."""
-    if folder is None or hosts.number():
+    if not folder or hosts.number():
         yield nowhere
         return
     from tensorboardX import SummaryWriter
 
-    if "://" in folder:
+    if "://" in os.fspath(folder):
         raise InputError(f"Metrics go to a folder on this machine, not to {folder}.")
     path = Path(folder).expanduser().absolute()
     with contextlib.ExitStack() as stack:

@@ -8,12 +8,22 @@ import pytest
 from cuqa_jax.config import PRESETS, DecodingSettings, PluginSettings
 from cuqa_jax.data import packing
 from cuqa_jax.data.packing import Ragged
-from cuqa_jax.model import checkpoint, decoding, encoding, forcing, generating, k_adapter, layers, lora
+from cuqa_jax.model import (
+    checkpoint,
+    decoding,
+    encoding,
+    forcing,
+    generating,
+    k_adapter,
+    layers,
+    looping,
+    lora,
+)
 from cuqa_jax.model import plugins as plugin_kinds
 from cuqa_jax.model.architecture import Architecture
 from cuqa_jax.model.codes import fact_codes
 from cuqa_jax.model.probes import NO_PROBE
-from cuqa_jax.model.t5 import T5
+from cuqa_jax.model.t5 import NO_PLUG, T5
 
 QUESTIONS = [f"who runs {'x' * n}{n}" for n in (1, 40, 3, 9, 150, 2, 5, 7, 11)]
 ROWS = np.arange(len(QUESTIONS))
@@ -125,8 +135,20 @@ def plain_greedy(model, states, plugged, steps):
 
 @jax.jit
 def _next_scores(model, plugged, tokens, states, segments, step):
-    plug = plugged.bank.opened(model, plugged.gates[:, None], plugged.codes[:, None], NO_PROBE)
+    plug = NO_PLUG
+    if plugged:
+        plug = plugged.bank.opened(model, plugged.gates[:, None], plugged.codes[:, None], NO_PROBE)
     return jax.nn.log_softmax(model.logits(model.decode(tokens, 0 * tokens, states, segments, plug))[0, step])
+
+
+def alone(encoded, row):
+    positions, items = packing.lay_out([[row]], encoded.spans, 64)
+    return encoded.states[positions], np.minimum(items, 0)
+
+
+def ending_with(model, end):
+    weights = checkpoint.named(model)
+    return T5(dataclasses.replace(model.arch, eos_token_id=end), lambda name, shape: weights[name])
 
 
 def test_shared_slots_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, plugins):
@@ -140,18 +162,42 @@ def test_shared_slots_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, pl
     endless = generating.generate(model, encoded.of_each(rows[:8]), settings, plugged)
     seen = collections.Counter(token for one in endless for token in set(one.tokens[2:]))
     end = min(seen, key=lambda token: abs(seen[token] - 5))
-    weights = checkpoint.named(model)
-    model = T5(dataclasses.replace(model.arch, eos_token_id=end), lambda name, shape: weights[name])
+    model = ending_with(model, end)
 
     generated = generating.generate(model, encoded.of_each(rows), settings, plugged)
     assert len({len(one.tokens) for one in generated} | {steps}) > 3
     assert max(len(one.tokens) for one in generated) == steps
     for row in rows[::4]:
-        positions, items = packing.lay_out([[row]], encoded.spans, 64)
-        states = encoded.states[positions], np.minimum(items, 0)
-        tokens, log_probs = plain_greedy(model, states, plugged.take(rows[row : row + 1]), steps)
+        tokens, log_probs = plain_greedy(model, alone(encoded, row), plugged.take(rows[row : row + 1]), steps)
         assert generated[row].tokens == tokens
         np.testing.assert_allclose(generated[row].log_probs, log_probs, atol=1e-3)
+
+
+@pytest.mark.parametrize("passes", [1, 16])
+def test_drafted_cycles_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, monkeypatch, passes):
+    model, steps = tiny_backbone.model, 48
+    encoded = tiny_backbone.encode([f"who {n} runs {n * n} {'x' * (n % 19)}" for n in range(24)])
+    plain = [plain_greedy(model, alone(encoded, row), None, steps)[0] for row in range(24)]
+    # A token that first comes late in some answer, so that a draft must end there.
+    model = ending_with(model, max((tokens.index(token), token) for tokens in plain for token in tokens)[1])
+    # Wrong drafts are the harder case, so every output counts as looping.
+    monkeypatch.setattr(looping, "is_looping", lambda tokens: True)
+    monkeypatch.setattr(looping, "_MOST_PASSES", passes)
+    settings = DecodingSettings(answer_tokens=steps)
+    generated = generating.generate(model, encoded.of_each(range(24)), settings)
+    lengths = {len(one.tokens) for one in generated}
+    assert steps in lengths and any(16 < length < steps for length in lengths)
+    for row, one in enumerate(generated):
+        tokens, log_probs = plain_greedy(model, alone(encoded, row), None, steps)
+        assert one.tokens == tokens
+        np.testing.assert_allclose(one.log_probs, log_probs, atol=1e-3)
+
+
+def test_only_two_whole_turns_of_a_cycle_count_as_looping():
+    assert looping.is_looping([9, 8, 1, 2, 3, 4, 5, 1, 2, 3, 4, 5])
+    assert looping.is_looping([9, 7, 7, 7, 7, 7])
+    assert not looping.is_looping([9, 8, 1, 2, 3, 4, 5, 1, 2, 3, 4])
+    assert not looping.is_looping([9, 8, 7, 7, 7])
 
 
 def test_largest_is_argmax():
