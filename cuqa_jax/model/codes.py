@@ -26,5 +26,8 @@ def of_unit_length(codes: jax.Array) -> jax.Array:
 
 
 def turned(codes: jax.Array, places: jax.Array) -> jax.Array:
-    """Each code rotated by its token's place in the answer, which makes a new, nearly orthogonal one."""
+    """Each code rotated by its token's place in the answer, which makes a new, nearly orthogonal one.
+
+    Saved plug-ins were trained on this exact rotation.
+    """
     return jnp.take_along_axis(codes, (jnp.arange(CODE_SIZE) + places[..., None]) % CODE_SIZE, axis=-1)

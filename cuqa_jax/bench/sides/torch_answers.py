@@ -10,7 +10,8 @@ from cuqa_jax.bench import timing
 from cuqa_jax.bench.sides.files import Files, main
 from cuqa_jax.rows import MAX_ANSWER_TOKENS
 
-_BATCH_ROWS = 32
+# By whether the feed-forward layers are gated: the best for t5-small and for flan-t5-base.
+_BATCH_ROWS = {False: 128, True: 32}
 
 
 def _models(files: Files) -> dict[str, Any]:
@@ -28,9 +29,9 @@ def batch(files: Files) -> dict[str, Any]:
 
     def ask() -> None:
         for name, model in models.items():
-            ordered = sorted(questions[name], key=len)
-            for start in range(0, len(ordered), _BATCH_ROWS):
-                asked = ordered[start : start + _BATCH_ROWS]
+            ordered, size = sorted(questions[name], key=len), _BATCH_ROWS[model.config.is_gated_act]
+            for start in range(0, len(ordered), size):
+                asked = ordered[start : start + size]
                 inputs = tokenizer(asked, padding=True, return_tensors="pt")
                 with torch.inference_mode():
                     tokens = model.generate(**inputs, max_new_tokens=MAX_ANSWER_TOKENS)

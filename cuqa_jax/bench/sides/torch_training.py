@@ -17,8 +17,8 @@ TARGET = 0.98
 _BATCH_ROWS = 64
 _MAX_EPOCHS = 200
 _SORTED_TOGETHER = 4 * _BATCH_ROWS
-# (rank, learning rate) for an update of 1,024 rows and of 10, by whether the feed-forward layers are gated.
-_UPDATE = {False: (256, 1e-3), True: (256, 5e-4)}
+# (rank, learning rate) for an update of 1,024 rows, and of 10 by whether the feed-forward layers are gated.
+_UPDATE = (256, 1e-3)
 _SMALL_UPDATE = {False: (64, 4e-3), True: (64, 2e-3)}
 
 Pair = tuple[list[int], list[int]]
@@ -98,7 +98,7 @@ def _learn(model: Any, train_on: Step, rows: list[Pair]) -> dict[str, Any]:
 
 def update(files: Files) -> dict[str, Any]:
     base, tokenize = _load(files)
-    model, train_on = with_lora(base, *_UPDATE[base.config.is_gated_act])
+    model, train_on = with_lora(base, *_UPDATE)
     result = _learn(model, train_on, tokenize(files.read("facts")))
     model.save_pretrained(files.adapter)
     return result
