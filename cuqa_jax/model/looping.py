@@ -45,11 +45,11 @@ def finish(model: T5, states: np.ndarray, length: int, tokens: list[int], most: 
         cycle = _repeats(tokens).argmax() + 1
         draft = np.array([[*tokens, *np.resize(tokens[-cycle:], most - len(tokens))]], np.int32)
         chosen, log_probs = map(sharding.fetch, _choices(model.flat(), *question, layout.replicate(draft)))
-        # Up to the first token that differs from the draft, these are the loop's own choices.
-        known = int(np.append(chosen[:-1] == draft[0, :-1], False).argmin()) + 1
-        tokens = chosen[:known].tolist()
-        if known == most or tokens[-1] == eos:
-            return Generated(tokens, log_probs[:known].tolist())
+        # Up to the first new token that differs from the draft, these are the loop's own choices.
+        follows = np.append((chosen == draft[0])[len(tokens) : -1], False)
+        tokens = tokens + chosen[len(tokens) :][: follows.argmin() + 1].tolist()
+        if len(tokens) == most or tokens[-1] == eos:
+            return Generated(tokens, log_probs[: len(tokens)].tolist())
     tokens, log_probs = (sharding.fetch(x)[0].tolist() for x in decoding.greedy(model, None, *question, most))
     known = [*tokens[:-1], eos].index(eos) + 1
     return Generated(tokens[:known], log_probs[:known])

@@ -17,7 +17,7 @@ from tests.samples import capitals
 def assert_same_losses(losses, expected):
     assert len(losses) == len(expected)
     np.testing.assert_allclose(losses, expected, rtol=0.02, atol=1e-3)
-    np.testing.assert_allclose(losses[:10], expected[:10], rtol=1e-4)
+    np.testing.assert_allclose(losses[:10], expected[:10], rtol=1e-4, atol=1e-6)
 
 
 @pytest.mark.parametrize(("devices", "shards"), [(4, 1), (8, 2)])

@@ -27,8 +27,8 @@ def test_questions_that_join_midway_get_the_answers_that_they_get_alone(tiny_bac
     backlog, promised = Backlog(jobs := Jobs(), tiny_backbone, SETTINGS), []
     for numbers in ([0], [1, 2, 1], range(3, 33), [33]):
         promised += backlog.settle(tiny_backbone, SETTINGS, begun(tiny_backbone, numbers))
+        assert not promised[0].done()
         jobs.pop()()
-    assert not promised[0].done()
     while jobs:
         jobs.pop()()
     expected = answering.finish(tiny_backbone, begun(tiny_backbone, [0, 1, 2, 1, *range(3, 34)]), SETTINGS)
