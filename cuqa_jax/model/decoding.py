@@ -47,7 +47,7 @@ class Stepper:
     ) -> tuple[jax.Array, list[KeyValues]]:
         """Reads one token a row, at its step or all at one. Gives [batch, d_model] states and new caches."""
         steps = jnp.broadcast_to(steps, tokens.shape)
-        caches, bias = list(caches), self._positions[steps, :, None]
+        caches, bias = list(caches), self._positions.at[steps, :, None].get(mode="clip")
         adapters = self._plug.adapters(steps[:, None])
 
         def run(i: int, x: jax.Array) -> jax.Array:
@@ -112,7 +112,7 @@ def advance(
 
     def step(state: Any) -> tuple[Progress, list[KeyValues], jax.Array]:
         (tokens, log_probs, steps, active), caches, taken = state
-        x, caches = stepper(tokens[rows, steps], jnp.minimum(steps, most - 1), caches)
+        x, caches = stepper(tokens[rows, steps], steps, caches)
         logits = model.logits(x)
         if penalty != 1:
             seen = logits[rows[:, None], tokens]

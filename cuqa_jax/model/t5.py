@@ -56,7 +56,8 @@ class DecoderBlock(nnx.Module):
         normed = self.attention_norm(probe.into_attention(x))
         past = self.attention.key_values(normed, adapt)
         if cache is not None:
-            write = jax.vmap(lambda old, new, step: jax.lax.dynamic_update_slice_in_dim(old, new, step, 1))
+            # A row whose cache is full may be waiting for a longer one, and must write nothing.
+            write = jax.vmap(lambda old, new, step: old.at[:, step].set(new[:, 0], mode="drop"))
             past = jax.tree.map(lambda old, new: write(old, new, steps), cache, past)
         x += self.attention(normed, past, bias, adapt, probe)
         normed = self.cross_attention_norm(probe.into_attention(x))

@@ -173,6 +173,20 @@ def test_shared_slots_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, pl
         np.testing.assert_allclose(generated[row].log_probs, log_probs, atol=1e-3)
 
 
+def test_a_row_that_waits_with_a_full_cache_keeps_it(tiny_backbone):
+    model, steps, lengths = tiny_backbone.model, 4, np.array([5, 5])
+    states = np.random.default_rng(0).standard_normal((2, 5, model.arch.d_model), np.float32)
+
+    @jax.jit
+    def advance(progress, caches):
+        return decoding.advance(model, None, states, lengths, progress, caches, decoding.Until(0, steps), 1.0)
+
+    full, before = advance(decoding.Progress.start(model, np.array([True, False]), steps), None)
+    assert full.steps.tolist() == [steps, 0]
+    _, after = advance(full._replace(active=np.array([False, True])), before)
+    jax.tree.map(lambda old, new: np.testing.assert_array_equal(old[0], new[0]), before, after)
+
+
 @pytest.mark.parametrize("passes", [1, 16])
 def test_drafted_cycles_give_the_tokens_of_plain_greedy_decoding(tiny_backbone, monkeypatch, passes):
     model, steps = tiny_backbone.model, 48
